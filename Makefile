@@ -1,0 +1,27 @@
+PYTHON ?= python3
+MEASUREMENTS ?= $(or $(COTENANT_MEASUREMENTS),measurements)
+
+.PHONY: serve test lint
+
+serve: .venv-serve/.installed
+	.venv-serve/bin/cotenant serve $(ARGS)
+
+test: .venv/.installed
+	.venv/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Serving needs no torch, so it has a small environment of its own.
+.venv-serve/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-serve
+	.venv-serve/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""E-GGAT in torch: training, calibration, evaluation and export. Internal."""

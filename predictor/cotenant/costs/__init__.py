@@ -1,0 +1,1 @@
+"""What each operator, and a whole step, costs in FLOPs, bytes and memory."""

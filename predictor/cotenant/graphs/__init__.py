@@ -1,0 +1,1 @@
+"""A model as operators and tensors: the form, its file, and the ways to get one."""

@@ -1,0 +1,1 @@
+"""From costs to answers: the networks, the sharing formula and the intervals."""

@@ -1,0 +1,62 @@
+"""The reply of `POST /predict`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from cotenant.schemas.request import Sharing
+
+Bottleneck = Literal["compute", "memory_bandwidth", "host", "loader"]
+
+
+class Reply(BaseModel):
+    """An output. Later releases may add fields, so unknown ones are ignored."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Estimate(Reply):
+    """A value with its 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class PredictionWarning(Reply):
+    """Something that the answer rests on and the caller may not expect."""
+
+    code: str
+    job: int | None = None
+    """The index of the job that it concerns, if one."""
+    message: str
+
+
+class JobPrediction(Reply):
+    id: str | None
+    step_time_ms: Estimate
+    solo_step_time_ms: Estimate
+    slowdown: Estimate
+    samples_per_s: Estimate
+    memory_mib: Estimate
+    """The job's share of the device's memory."""
+    utilization_pct: Estimate
+    """The job's share of the device's utilization."""
+    bottleneck: Bottleneck
+    """What bounds the job when it runs alone."""
+
+
+class Prediction(Reply):
+    gpu: str
+    sharing: Sharing
+    site: str | None
+    fits: bool
+    """Whether the high end of `memory_mib` is within `capacity_mib`."""
+    capacity_mib: float
+    memory_mib: Estimate
+    """The device's used memory, as `nvidia-smi` shows it."""
+    utilization_pct: Estimate
+    """The device's utilization, as `nvidia-smi` shows it."""
+    jobs: list[JobPrediction]
+    warnings: list[PredictionWarning]
+    bundle_version: str

@@ -1,0 +1,89 @@
+"""The body of `POST /predict`."""
+
+import os
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from cotenant.gpus.spec import GpuSpec
+from cotenant.schemas.base import Count, NonNegative, NotBoolean, Percent, Positive, Schema, Text
+
+MAX_JOBS = 64
+
+Precision = Literal["fp32", "tf32", "amp_fp16", "amp_bf16", "fp16", "bf16"]
+Optimizer = Literal["sgd", "sgd_momentum", "adam", "adamw", "none"]
+Phase = Literal["training", "inference"]
+Attention = Literal["fused", "eager"]
+Sharing = Literal["time_slice", "mps"]
+
+Gpu = Annotated[
+    Annotated[Text, Tag("<name>")] | Annotated[GpuSpec, Tag("<specification>")],
+    Discriminator(lambda value: "<specification>" if isinstance(value, dict | GpuSpec) else "<name>"),
+]
+
+
+def _path_as_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class Solo(Schema):
+    """What was measured with the job alone on this GPU type. Each value replaces the predicted one."""
+
+    step_time_ms: Positive | None = None
+    memory_mib: Positive | None = None
+    utilization_pct: Percent | None = None
+
+
+class Background(Schema):
+    """Load on the card from processes whose models nobody knows."""
+
+    memory_mib: NonNegative = 0.0
+    utilization_pct: Percent = 0.0
+
+
+class Job(Schema):
+    """One process on the GPU. A step is one optimizer update, or one forward pass of inference."""
+
+    id: Text | None = None
+    """Echoed in the reply."""
+    model: Annotated[Text, BeforeValidator(_path_as_text)]
+    """A zoo name, a registered graph's id or `local/NAME`. Outside the service, also a file's path."""
+    batch_size: Count
+    """Samples per forward pass on one GPU."""
+    accumulation_steps: Count = 1
+    """Forward passes per step."""
+    precision: Precision = "fp32"
+    optimizer: Optimizer = "adamw"
+    phase: Phase = "training"
+    seq_len: Count | None = None
+    """The graph's own by default."""
+    image_size: Count | None = None
+    """The side in pixels; the graph's own by default."""
+    attention: Attention | None = None
+    """As the graph was captured by default."""
+    channels_last: bool = False
+    activation_checkpointing: bool = False
+    loader_samples_per_s: Positive | None = None
+    """A ceiling from the input pipeline. By default the loader keeps up."""
+    solo: Solo | None = None
+    remaining_steps: NonNegative | None = None
+    """For placement. Without it the job outlasts the others."""
+    max_slowdown: Annotated[float, Field(ge=1), NotBoolean] | None = None
+    """For placement: a card is rejected when the predicted slowdown is above this."""
+
+
+class Device(Schema):
+    """A GPU and the conditions on it."""
+
+    gpu: Gpu
+    """A catalog name in any usual spelling, or a specification in the form of a `GET /gpus` entry."""
+    sharing: Sharing = "time_slice"
+    site: Text | None = None
+    """The bundle's default when omitted."""
+    background: Background | None = None
+
+
+class PredictRequest(Device):
+    """Jobs that share one GPU."""
+
+    jobs: Annotated[list[Job], Field(min_length=1, max_length=MAX_JOBS)]

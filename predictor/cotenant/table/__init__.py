@@ -1,0 +1,1 @@
+"""The one table format that scoring, training and evaluation read."""

@@ -1,0 +1,50 @@
+"""The table's rows as objects, grouped into runs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cotenant.schemas.request import Background, Job, PredictRequest, Sharing
+
+MemoryKind = Literal["device", "reserved", "allocated"]
+Status = Literal["ok", "oom", "failed"]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One job of a run, with what was measured on it. `None` means not measured."""
+
+    job: Job
+    step_time_ms: float | None = None
+    memory_mib: float | None = None
+    utilization_pct: float | None = None
+    memory_kind: MemoryKind = "device"
+    timed_loader: bool = False
+    """Whether fetching the input is inside the step time."""
+    other: dict[str, object] = field(default_factory=dict)
+    """Columns that are not Cotenant's."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A span in which the same jobs share one GPU."""
+
+    gpu: str
+    rows: tuple[Row, ...]
+    site: str | None = None
+    run_id: str | None = None
+    sharing: Sharing = "time_slice"
+    background: Background | None = None
+    status: Status = "ok"
+    """With `oom`, memory is only a lower bound. `failed` is a failure of unknown cause."""
+    device_memory_mib: float | None = None
+    device_utilization_pct: float | None = None
+
+    def request(self) -> PredictRequest:
+        """The question that this run answers."""
+        return PredictRequest(
+            gpu=self.gpu,
+            sharing=self.sharing,
+            site=self.site,
+            background=self.background,
+            jobs=[row.job for row in self.rows],
+        )
