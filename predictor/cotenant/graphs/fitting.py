@@ -1,0 +1,158 @@
+"""Turn graphs with concrete shapes into one graph that holds for every batch and size."""
+
+import bisect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from cotenant.errors import InputError
+from cotenant.graphs.formulas import fit_axis
+from cotenant.graphs.graph import Axis, Dim, Graph, SizeRange
+
+Probe = Callable[[int, Mapping[Axis, int]], Graph]
+Formulas = dict[tuple[int, int], Dim]
+
+# A model that takes this many times its own size is taken to have no upper limit.
+_FAR: dict[Axis, int] = {"seq_len": 256, "image_size": 8}
+
+
+def fit_graph(probe: Probe, *, sizes: Mapping[Axis, int], batch_size: int = 2) -> Graph:
+    """`probe(batch_size, sizes)` gives the model's graph there, and raises if the model refuses.
+
+    An error at the given sizes is passed on. An axis along which the operators change, or along which some
+    shape has no formula, is fixed at its given size.
+    """
+    # At a batch of 1, broadcasting and strides are special.
+    batch = max(batch_size, 2)
+    try:
+        graph = probe(batch, sizes)
+    except Exception:
+        if batch == batch_size:
+            raise
+        batch, graph = batch_size, probe(batch_size, sizes)
+    powers = _batch_powers(graph, batch, _attempt(probe, 2 * batch, sizes))
+
+    formulas: Formulas = {}
+    ranges = {}
+    for axis, default in sizes.items():
+        prober = _AxisProber(probe, batch, sizes, axis, graph)
+        ranges[axis], found = prober.fit()
+        if not formulas.keys().isdisjoint(found):
+            ranges[axis], found = SizeRange(default, default, default), {}
+        formulas |= found
+
+    def dimension(place: tuple[int, int], size: int | Dim) -> int | Dim:
+        formula, power = formulas.get(place), powers.get(place)
+        if not power or isinstance(size, Dim):
+            return formula or size
+        formula = formula or Dim(scale=size)
+        scale, constant = formula.scale / batch**power, round(formula.constant / batch**power)
+        return formula._replace(batch_power=power, scale=scale, constant=constant)
+
+    tensors = tuple(
+        tensor._replace(shape=tuple(dimension((index, dim), size) for dim, size in enumerate(tensor.shape)))
+        for index, tensor in enumerate(graph.tensors)
+    )
+    return replace(graph, tensors=tensors, sizes=ranges)
+
+
+def _attempt(probe: Probe, batch_size: int, sizes: Mapping[Axis, int]) -> Graph | None:
+    try:
+        return probe(batch_size, sizes)
+    except Exception:  # Models refuse a size with any kind of error.
+        return None
+
+
+def _same_structure(a: Graph, b: Graph) -> bool:
+    """Whether the same tensors flow the same way. A view at one size may be a slice or a copy at another."""
+    return (
+        [len(tensor.shape) for tensor in a.tensors] == [len(tensor.shape) for tensor in b.tensors]
+        and len(a.nodes) == len(b.nodes)
+        and all(
+            x.inputs == y.inputs and x.outputs == y.outputs for x, y in zip(a.nodes, b.nodes, strict=True)
+        )
+    )
+
+
+def _batch_powers(graph: Graph, batch: int, doubled: Graph | None) -> dict[tuple[int, int], int]:
+    if doubled is None or not _same_structure(graph, doubled):
+        problem = "fails" if doubled is None else "runs other operators"
+        raise InputError(
+            f"The model {problem} when its batch grows from {batch} to {2 * batch}. Dimension 0 of each input "
+            "must be the batch, and the model must neither fix the batch size nor loop over it."
+        )
+    return {
+        (index, dim): round(math.log2(large / small))
+        for index, (a, b) in enumerate(zip(graph.tensors, doubled.tensors, strict=True))
+        for dim, (small, large) in enumerate(zip(a.shape, b.shape, strict=True))
+        if isinstance(small, int) and isinstance(large, int) and large > small > 0
+    }
+
+
+class _AxisProber:
+    def __init__(self, probe: Probe, batch: int, sizes: Mapping[Axis, int], axis: Axis, graph: Graph) -> None:
+        self._probe = lambda size: _attempt(probe, batch, {**sizes, axis: size})
+        self._axis = axis
+        self._default = sizes[axis]
+        self._graph = graph
+        self._graphs: dict[int, Graph | None] = {self._default: graph}
+
+    def fit(self) -> tuple[SizeRange, Formulas]:
+        default = self._default
+        if any(self._alike(size) for size in (2 * default, default // 2, default + 1, default - 1) if size):
+            for step in (step for step in range(1, default + 1) if default % step == 0):
+                if (probes := self._spread(step)) and (formulas := fit_axis(self._axis, probes)):
+                    return SizeRange(
+                        default, self._minimum(step, formulas), self._maximum(step), step
+                    ), formulas
+        return SizeRange(default, default, default), {}
+
+    def _at(self, size: int) -> Graph | None:
+        if size not in self._graphs:
+            self._graphs[size] = self._probe(size)
+        return self._graphs[size]
+
+    def _alike(self, size: int) -> Graph | None:
+        graph = self._at(size)
+        return graph if graph and _same_structure(graph, self._graph) else None
+
+    def _spread(self, step: int) -> dict[int, Graph] | None:
+        """Graphs at uneven multiples of `step`: above the default, or below it when the model ends there."""
+        count = self._default // step
+        if self._alike(2 * self._default):
+            # Far enough for the coarsest feature map to grow, even from a small default.
+            shifts = [1, count // 3 + 2, count - 1, count]
+            if self._axis == "image_size" and self._alike(step * (reach := 3 * count + 5)):
+                shifts.append(reach - count)
+        else:
+            shifts = [-1, -(count // 5) - 2, -(count // 3) - 1, -(count // 2)]
+        probes = {self._default: self._graph}
+        for size in (step * (count + shift) for shift in shifts if count + shift > 1):
+            if (graph := self._alike(size)) is None:
+                return None
+            probes[size] = graph
+        return probes if len(probes) > 2 else None
+
+    def _minimum(self, step: int, formulas: Formulas) -> int:
+        dims = set(formulas.values())
+        sizes = range(step, self._default + 1, step)
+        first = bisect.bisect(sizes, False, key=lambda s: all(d.at(1, {self._axis: s}) > 0 for d in dims))
+        sizes = sizes[min(first, len(sizes) - 1) :]
+        return sizes[
+            0 if self._at(sizes[0]) else bisect.bisect(sizes, False, key=lambda s: bool(self._at(s)))
+        ]
+
+    def _maximum(self, step: int) -> int | None:
+        far = self._default * _FAR[self._axis]
+        if self._at(far):
+            return None
+        # The limit is nearly always the length of a table.
+        tables = {size for t in self._graph.tensors if t.role != "activation" for size in t.shape}
+        lengths = sorted(
+            s for s in tables if isinstance(s, int) and self._default <= s < far and s % step == 0
+        )
+        if taken := bisect.bisect(lengths, False, key=lambda size: not self._at(size)):
+            if not self._at(lengths[taken - 1] + step):
+                return lengths[taken - 1]
+        sizes = range(self._default, far, step)
+        return sizes[bisect.bisect(sizes, False, key=lambda size: not self._at(size)) - 1]

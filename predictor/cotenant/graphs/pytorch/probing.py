@@ -1,0 +1,88 @@
+"""Trace a module at several batches and sizes, to get one graph that holds for all of them."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from cotenant.errors import CotenantError, InputError
+from cotenant.graphs.fitting import fit_graph
+from cotenant.graphs.graph import Axis, Dim, Graph, SizeRange
+from cotenant.graphs.pytorch.inputs import Binding, Example, Inputs
+from cotenant.graphs.pytorch.nested import tensors_in
+from cotenant.graphs.pytorch.tracing import Tracer
+
+# No dimension of a model is a multiple of this by chance, so one pass shows where the batch goes.
+_PRIME_BATCH = 100_003
+
+
+def capture_module(module: nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Graph:
+    example, tracer = Example(args, kwargs), Tracer(module)
+
+    def probe(binding: Binding, batch_size: int, sizes: Mapping[Axis, int]) -> Graph:
+        return tracer.trace(*example.at(batch_size, sizes, binding))
+
+    with _explained(example.inputs):
+        for binding in example.bindings():
+            graph = fit_graph(
+                functools.partial(probe, binding), batch_size=example.batch_size, sizes=example.sizes(binding)
+            )
+            if any(allowed.minimum != allowed.maximum for allowed in graph.sizes.values()):
+                break
+    return graph
+
+
+def capture_family(
+    build: Callable[[Mapping[Axis, int]], nn.Module],
+    inputs: Callable[[int, Mapping[Axis, int]], Inputs],
+    sizes: Mapping[Axis, int],
+) -> Graph:
+    """Capture a model whose inputs, and perhaps whose weights, are made anew for each size."""
+    tracers: dict[nn.Module, Tracer] = {}
+
+    def probe(batch_size: int, at: Mapping[Axis, int]) -> Graph:
+        module = build(at)
+        if module not in tracers:
+            tracers[module] = Tracer(module)
+        return tracers[module].trace(*inputs(batch_size, at))
+
+    with _explained(inputs(2, sizes)):
+        return fit_graph(probe, sizes=sizes)
+
+
+def capture_in_one_pass(module: nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Graph:
+    example = Example(args, kwargs)
+    with _explained(example.inputs):
+        graph = Tracer(module).trace(*example.at(_PRIME_BATCH, {}, {}))
+
+    @functools.cache
+    def formula(size: Any) -> int | Dim:
+        power = 0
+        while size and size % _PRIME_BATCH == 0:
+            size, power = size // _PRIME_BATCH, power + 1
+        return Dim(batch_power=power, scale=size) if power else int(size)
+
+    certain = example.bindings()[-1]
+    return replace(
+        graph,
+        tensors=tuple(t._replace(shape=tuple(map(formula, t.shape))) for t in graph.tensors),
+        sizes={axis: SizeRange(size, size, size) for axis, size in example.sizes(certain).items()},
+    )
+
+
+@contextmanager
+def _explained(inputs: Inputs) -> Iterator[None]:
+    try:
+        yield
+    except CotenantError:
+        raise
+    except Exception as error:
+        shapes = ", ".join(str(list(tensor.shape)) for tensor in tensors_in(inputs))
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"The model's forward pass failed on inputs shaped {shapes}: {type(error).__name__}: {reason} "
+            "Check that it runs on these inputs, and that no shape in it depends on the weights' values."
+        ) from error

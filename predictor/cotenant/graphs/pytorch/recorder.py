@@ -1,0 +1,207 @@
+"""Intercept each PyTorch function that a model calls, run it on meta tensors, and record it.
+
+The model's own tensors are never touched: each is swapped for a meta twin as it enters a call.
+"""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils.checkpoint
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from cotenant.graphs import operators
+from cotenant.graphs.graph import Role
+from cotenant.graphs.pytorch.builder import GraphBuilder
+from cotenant.graphs.pytorch.describe import Call, describe
+from cotenant.graphs.pytorch.names import OPERATORS, plain_name
+from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
+from cotenant.graphs.pytorch.shapes import Result, run_on_meta, storage_of
+from cotenant.graphs.pytorch.values import READS, Values, is_small
+
+Function = Callable[..., Any]
+
+_META = torch.device("meta")
+# What the model is told about its tensors, since code such as `autocast(x.device.type)` refuses meta.
+_PRETENDED = {"device": torch.device("cpu"), "is_meta": False, "is_cpu": True}
+_VIEW_PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
+_QUERIES = frozenset({"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "__len__"})
+_IGNORED = frozenset({"cuda", "cpu", "pin_memory", "requires_grad_", "retain_grad", "register_hook"})
+_AUTOCAST = operators.CONVOLUTION | operators.PRODUCTS | operators.ATTENTION | operators.RECURRENT
+_CHECKPOINT_FILE = torch.utils.checkpoint.__file__
+
+
+class Recorder(TorchFunctionMode):
+    def __init__(self, float_dtype: torch.dtype) -> None:
+        super().__init__()
+        self.builder = GraphBuilder(float_dtype)
+        self._float_dtype = float_dtype
+        self._values = Values()
+        self._twins: dict[int, tuple[Tensor, Tensor]] = {}
+        self._grad_enabled = True
+        self._checkpoints: list[types.FrameType] = []
+
+    def twin(self, tensor: Tensor, role: Role = "buffer") -> Tensor:
+        """The meta tensor that stands for `tensor`, which joins the graph when first seen."""
+        if self.builder.knows(tensor):
+            return tensor
+        if id(tensor) in self._twins:
+            return self._twins[id(tensor)][1]
+        if tensor.is_meta and (owner := self.builder.owner(tensor)) is not None:
+            # A custom autograd function returns its input as a view made out of this mode's sight.
+            self.builder.add_node(
+                "view" if tensor.numel() == owner.numel() else "slice", [owner], [tensor], {}
+            )
+            return tensor
+        if isinstance(tensor, torch.nn.Parameter):
+            role = "parameter" if tensor.requires_grad else "frozen"
+        dtype = self._float_dtype if tensor.is_floating_point() else tensor.dtype
+        meta = torch.empty_like(tensor, dtype=dtype, device=_META, requires_grad=False)
+        self.builder.add_tensor(meta, role)
+        self._twins[id(tensor)] = tensor, meta
+        if role in ("buffer", "input") and not tensor.is_meta and is_small(tensor):
+            self._values.set(meta, tensor.detach().to("cpu", copy=True))
+        return meta
+
+    def __torch_function__(
+        self, func: Function, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "unnamed")
+        if name == "__get__":
+            name = func.__self__.__name__  # type: ignore[attr-defined]
+            if name in _PRETENDED:
+                return _PRETENDED[name]
+            if name not in _VIEW_PROPERTIES:
+                return func(args[0] if name == "requires_grad" else self.twin(args[0]))
+        elif name in _QUERIES and args:
+            return func(self.twin(args[0]), *args[1:], **kwargs)
+        elif name in _IGNORED or name == "__set__":
+            return args[0]
+        elif name == "_set_grad_enabled":
+            func(*args)
+            return self._note_grad_mode()
+        elif plain_name(name) not in OPERATORS and (inner := _opened(func)):
+            with self:
+                return inner(*args, **kwargs)
+
+        self._note_grad_mode()
+        with torch.no_grad():
+            call = Call(plain_name(name), *map_tensors(self.twin, (args, kwargs)))
+            return self._values.read(func, call) if name in READS else self._run(func, _on_meta(call))
+
+    def _note_grad_mode(self) -> None:
+        # A custom autograd function turns off both kinds of gradient inside, yet has a backward pass.
+        if torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled():
+            self._grad_enabled = torch.is_grad_enabled()
+
+    def _run(self, function: Function, call: Call) -> Any:
+        operands = tensors_in((call.args, call.kwargs))
+        op = OPERATORS.get(call.name)
+        runnable = call
+        if call.name in ("getitem", "setitem") and len(operands) > 1:
+            runnable = self._values.with_masks(call)
+        elif op == "embedding":
+            self._values.check_lookup(*describe(call)[1])
+        elif op in _AUTOCAST and any(operand.dtype == self._float_dtype for operand in operands):
+            runnable = Call(call.name, *map_tensors(self._narrowed, (call.args, call.kwargs)))
+        try:
+            result = run_on_meta(function, runnable, operands)
+        except (NotImplementedError, RuntimeError):
+            # The shape may depend on the data, as with `nonzero`.
+            if not self._values.know(operands):
+                raise
+            result = Result(self._values.compute(function, call))
+        if not (outputs := tensors_in(result.value)) and result.written is None:
+            return result.value
+
+        # Floats made with no stated type follow the precision, as they would after `set_default_dtype`.
+        untyped = op != "cast" and call.kwargs.get("dtype") is None
+        if untyped and not any(operand.is_floating_point() for operand in operands):
+            result = result._replace(value=map_tensors(self._narrowed, result.value))
+        if not all(output.is_meta for output in outputs):
+            result = result._replace(value=map_tensors(lambda tensor: tensor.to(_META), result.value))
+        self._record(call, operands, result)
+        self._values.follow(function, call, operands, result)
+        return result.value
+
+    def _narrowed(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self._float_dtype) if tensor.dtype == torch.float32 else tensor
+
+    def _record(self, call: Call, operands: list[Tensor], result: Result) -> None:
+        outputs = tensors_in(result.value) if result.written is None else [result.written]
+        attrs: dict[str, Any] = {}
+        if result.written is not None:
+            if not result.written.ndim and not result.written.is_floating_point():
+                return  # A counter, such as a batch norm's.
+            op, inputs, attrs = describe(call)
+            if call.name == "copy":
+                op, inputs = "scatter", call.operands
+            if inputs and inputs[0] is result.written:
+                attrs["inplace"] = True
+        elif shared := [t for t in operands if storage_of(t) == storage_of(outputs[0])]:
+            if len(outputs) > 1 and len(shared) < len(operands):
+                for output in outputs:  # Such as `meshgrid`: a view of each operand.
+                    self._record(call, operands, Result(output))
+                return
+            if outputs[0] is shared[0] and call.name not in ("squeeze", "unsqueeze", "transpose", "t"):
+                return
+            op, inputs = _kind_of_view(call.name, shared[0], outputs), shared[:1]
+        else:
+            op, inputs, attrs = describe(call)
+            if op == "cast" and (not inputs or inputs[0].dtype == outputs[0].dtype):
+                op = "copy" if inputs else "constant"
+        if not self._grad_enabled:
+            attrs["no_grad"] = True
+        if region := self._checkpoint_region():
+            attrs["checkpointed"] = region
+        self.builder.add_node(op, inputs, outputs, attrs)
+
+    def _checkpoint_region(self) -> int:
+        """Which outermost call of `torch.utils.checkpoint` is running, counted from 1; 0 outside them."""
+        outermost, frame = None, sys._getframe().f_back
+        while frame:
+            if frame.f_code.co_name == "checkpoint" and frame.f_code.co_filename == _CHECKPOINT_FILE:
+                outermost = frame
+            frame = frame.f_back
+        if outermost is None:
+            return 0
+        if outermost not in self._checkpoints[-1:]:
+            self._checkpoints.append(outermost)
+        return len(self._checkpoints)
+
+
+def _kind_of_view(name: str, source: Tensor, outputs: list[Tensor]) -> str:
+    if name in ("detach", "data"):
+        return "detach"
+    if len(outputs) > 1:
+        return "split"
+    if name in ("expand", "expand_as", "broadcast_to") or outputs[0].numel() > source.numel():
+        return "expand"
+    return "view" if outputs[0].numel() == source.numel() else "slice"
+
+
+def _on_meta(call: Call) -> Call:
+    args, kwargs = call.args, call.kwargs
+    if call.name == "to" and len(args) > 1 and isinstance(args[1], (str, int, torch.device)):
+        args = (args[0], _META, *args[2:])
+    if "device" in kwargs or (OPERATORS.get(call.name) == "constant" and not call.operands):
+        kwargs = kwargs | {"device": _META}
+    return Call(call.name, args, kwargs)
+
+
+@functools.cache
+def _opened(function: Function) -> Function | None:
+    """A copy of a function of `torch.nn.functional` that shows the calls inside it, in place of itself."""
+    if not inspect.isfunction(function) or function.__module__ != "torch.nn.functional":
+        return None
+    checks = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
+    scope = function.__globals__ | dict.fromkeys(checks, lambda *_: False)
+    opened = types.FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    opened.__kwdefaults__ = function.__kwdefaults__
+    return opened

@@ -1,0 +1,115 @@
+"""One recorded forward pass, giving a graph with concrete shapes."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from cotenant.errors import InputError
+from cotenant.graphs.attention import fold_attention
+from cotenant.graphs.graph import Graph
+from cotenant.graphs.pytorch.blocks import find_blocks
+from cotenant.graphs.pytorch.builder import GraphBuilder
+from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
+from cotenant.graphs.pytorch.recorder import Recorder
+
+
+class Tracer:
+    """Traces one module, as often as asked."""
+
+    def __init__(self, module: nn.Module) -> None:
+        if not isinstance(module, nn.Module):
+            raise InputError(f"Expected a torch.nn.Module, but got {type(module).__name__}.")
+        if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+            raise InputError("TorchScript hides its operators. Capture the module before scripting it.")
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            raise InputError("The module has lazy layers with no shapes yet. Run it once, then capture it.")
+        self._module = module
+        self._blocks = find_blocks(module)
+        # In 16 bits, what the model's own code holds in 32 stands out. Some models run only in 32.
+        self._float_dtypes = [torch.bfloat16, torch.float32]
+
+    def trace(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Graph:
+        *first_choices, last = self._float_dtypes
+        for dtype in first_choices:
+            try:
+                graph = self._trace(args, kwargs, dtype)
+            except (RuntimeError, TypeError, ValueError, AssertionError):
+                continue
+            self._float_dtypes = [dtype]
+            return graph
+        graph = self._trace(args, kwargs, last)
+        self._float_dtypes = [last]
+        return graph
+
+    def _trace(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], dtype: torch.dtype) -> Graph:
+        module, recorder = self._module, Recorder(dtype)
+        with (
+            _restored(module),
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.compiler.set_stance("force_eager"),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            torch.default_generator.manual_seed(0)
+            # A module that is already training may keep some parts, such as a frozen backbone, in eval mode.
+            if not module.training:
+                module.train()
+            args, kwargs = map_tensors(lambda tensor: recorder.twin(tensor, "input"), (args, dict(kwargs)))
+            for tensor in itertools.chain(module.parameters(), module.buffers()):
+                recorder.twin(tensor)
+            _number_blocks(self._blocks, recorder.builder)
+            with recorder:
+                returned = module(*args, **kwargs)
+            outputs = [recorder.twin(tensor) for tensor in tensors_in(returned)]
+        if not outputs:
+            raise InputError(
+                f"The module returned {type(returned).__name__}, with no tensor in it. "
+                "Return a tensor, or a tuple, dict or dataclass of them."
+            )
+        return fold_attention(recorder.builder.build(outputs))
+
+
+def _number_blocks(blocks: list[nn.Module], builder: GraphBuilder) -> None:
+    numbers = itertools.count()
+
+    def enter(*_: Any) -> None:
+        builder.block = next(numbers)
+
+    def leave(*_: Any) -> None:
+        builder.block = None
+
+    for block in blocks:
+        block.register_forward_pre_hook(enter)
+        block.register_forward_hook(leave)
+
+
+@contextmanager
+def _restored(module: nn.Module) -> Iterator[None]:
+    """Undo whatever a forward pass leaves on the module: modes, hooks, caches, counters."""
+    saved: dict[int, tuple[Any, Any]] = {}
+
+    def save(container: Any) -> None:
+        if id(container) not in saved:
+            saved[id(container)] = container, container.copy()
+            for item in container.values() if isinstance(container, dict) else container:
+                if isinstance(item, (dict, list, set)):
+                    save(item)
+
+    for part in module.modules():
+        save(vars(part))
+    try:
+        yield
+    finally:
+        for container, content in saved.values():
+            if isinstance(container, list):
+                container[:] = content
+            elif container or content:
+                container.clear()
+                container.update(content)
