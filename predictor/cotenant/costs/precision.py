@@ -1,0 +1,65 @@
+"""How wide each tensor is at each precision. Autocast does nothing without a GPU, so it is a rule here."""
+
+from collections.abc import Sequence
+
+from cotenant.graphs import operators
+from cotenant.graphs.graph import DType, Node, Tensor
+from cotenant.schemas.request import Precision
+
+FIXED_ITEMSIZES: dict[DType, int] = {"int64": 8, "int32": 4, "int8": 1, "bool": 1}
+
+# From PyTorch's reference of the CUDA operators that autocast. The others take their widest input's type.
+AUTOCAST_TO_HALF = (
+    operators.CONVOLUTION | operators.PRODUCTS | operators.ATTENTION | operators.RECURRENT | {"prelu"}
+)
+AUTOCAST_TO_FLOAT = operators.LOSSES | {
+    *("softmax", "log_softmax", "layer_norm", "group_norm", "rms_norm", "upsample"),
+    *("exp", "log", "pow", "rsqrt", "reciprocal", "softplus", "sum", "norm", "cumsum"),
+}
+# Their kernels take fp32 weights beside 16-bit activations, or their other inputs are not operands.
+FOLLOWS_FIRST_INPUT = frozenset({"batch_norm", "instance_norm", "masked_fill", "scatter"})
+
+
+def is_autocast(precision: Precision) -> bool:
+    return precision.startswith("amp_")
+
+
+def is_float(tensor: Tensor) -> bool:
+    return tensor.dtype not in FIXED_ITEMSIZES
+
+
+def stored_itemsize(tensor: Tensor, precision: Precision) -> int:
+    """The width of a tensor that autocast has not touched."""
+    half = tensor.dtype == "float" and precision in ("fp16", "bf16")
+    return FIXED_ITEMSIZES.get(tensor.dtype, 2 if half else 4)
+
+
+class Widths:
+    """The bytes per element of each tensor, filled in as the graph is walked."""
+
+    def __init__(self, tensors: Sequence[Tensor], precision: Precision) -> None:
+        self._tensors = tensors
+        self._autocast = is_autocast(precision)
+        self.itemsizes = [stored_itemsize(tensor, precision) for tensor in tensors]
+        # What `x.float()` started from, so that a later `.to(x.dtype)` returns there.
+        self._before_upcast: dict[int, int] = {}
+
+    def run(self, node: Node) -> int | None:
+        """Set the widths of the node's outputs. Gives the width that autocast casts its inputs to."""
+        if not self._autocast:
+            return None
+        floats = [index for index in node.inputs if is_float(self._tensors[index])]
+        forced = 2 if node.op in AUTOCAST_TO_HALF else 4 if node.op in AUTOCAST_TO_FLOAT else None
+        if node.op in FOLLOWS_FIRST_INPUT or node.attrs.get("inplace"):
+            floats = floats[:1]
+        # A tensor with no dimensions does not widen the result, as in PyTorch's type promotion.
+        deciding = [index for index in floats if self._tensors[index].shape] or floats
+        width = forced or max((self.itemsizes[index] for index in deciding), default=4)
+        earlier = next((self._before_upcast[i] for i in floats if i in self._before_upcast), None)
+        for index in node.outputs:
+            if self._tensors[index].dtype == "float32":
+                self.itemsizes[index] = forced or (4 if node.op == "cast" else width)
+                self._before_upcast[index] = earlier or width
+            elif self._tensors[index].dtype == "float":
+                self.itemsizes[index] = earlier if earlier and node.op == "cast" else width
+        return forced
