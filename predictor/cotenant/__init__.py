@@ -2,6 +2,8 @@
 
 from cotenant.errors import BundleError, CotenantError, InputError
 from cotenant.graphs.graph import Graph
+from cotenant.graphs.pytorch import capture
+from cotenant.inference.predictor import Predictor
 from cotenant.schemas.reply import Prediction
 from cotenant.schemas.request import Job, PredictRequest
 
@@ -13,4 +15,6 @@ __all__ = [
     "Job",
     "PredictRequest",
     "Prediction",
+    "Predictor",
+    "capture",
 ]

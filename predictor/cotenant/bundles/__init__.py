@@ -1,0 +1,1 @@
+"""A bundle: the trained networks, the sites, the calibration and the card that describes them."""
