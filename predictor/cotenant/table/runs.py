@@ -22,6 +22,8 @@ class Row:
     """Whether fetching the input is inside the step time."""
     other: dict[str, object] = field(default_factory=dict)
     """Columns that are not Cotenant's."""
+    origin: str | None = field(default=None, compare=False)
+    """Where the row was read, such as `runs.csv, row 7`."""
 
 
 @dataclass(frozen=True)

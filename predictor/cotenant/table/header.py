@@ -1,0 +1,113 @@
+"""Matching a table's headings to Cotenant's columns."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+import pyarrow as pa
+
+from cotenant.errors import InputError, quoted
+from cotenant.table.columns import COLUMNS, SCORE_COLUMNS
+
+_UNIT = re.compile(r"(?:ms|secs?|seconds|s|[kmg]i?b|bytes|pct|percent)$")
+_LISTED_COLUMNS = 30
+
+
+def key(text: str) -> str:
+    """A word without its case, spacing and punctuation: `Step time (ms)` matches `step_time_ms`."""
+    return re.sub(r"[\W_]+", "", text.casefold().replace("%", "pct").replace("/", "per"))
+
+
+FIELD_OF_KEY = {key(name): name for name in COLUMNS}
+_SCORE_KEYS = {key(name) for name in SCORE_COLUMNS}
+_GROUPS = {key(column.path[0]) for column in COLUMNS.values() if len(column.path) > 1}
+
+
+def is_score(heading: str) -> bool:
+    """Whether an earlier scoring wrote this column."""
+    return key(heading) in _SCORE_KEYS
+
+
+def is_group(heading: str) -> bool:
+    """Whether this names an object of the request, such as `solo`, that a table may hold unflattened."""
+    return key(heading) in _GROUPS
+
+
+def distinct_headings(headings: Iterable[str]) -> list[str]:
+    """Names for unnamed and repeated columns. A repeated field is left for `Header` to refuse."""
+    names: dict[str, None] = {}
+    for number, heading in enumerate(headings, 1):
+        name = heading if heading.strip() else f"column_{number}"
+        while name in names:
+            name = f"{name} " if key(name) in FIELD_OF_KEY else f"{name}_{number}"
+        names[name] = None
+    return list(names)
+
+
+class Header:
+    """Where each field is in a table, and which columns are the user's own."""
+
+    def __init__(self, schema: pa.Schema, *, table: str) -> None:
+        self.table = table
+        self.paths: dict[str, tuple[str, ...]] = {}
+        """For each field that the table has, its column and, within a struct, its child."""
+        self.other: list[str] = []
+        for field in schema:
+            if is_group(field.name) and pa.types.is_struct(field.type):
+                for child in field.type:
+                    self._add((field.name, child.name))
+            elif not is_score(field.name):
+                self._add((field.name,))
+
+    def _add(self, path: tuple[str, ...]) -> None:
+        name = FIELD_OF_KEY.get(key("".join(path)))
+        if name is None:
+            self.other.append(".".join(path))
+        elif self.paths.setdefault(name, path) != path:
+            both = " and ".join(quoted(".".join(found).strip()) for found in (self.paths[name], path))
+            raise InputError(f"{self.table}: the columns {both} are both {name}. Remove or rename one.")
+
+    def require(self, *, given: Collection[str] = ()) -> None:
+        """Raise `InputError` unless each required field has a column or is `given` another way."""
+        missing = [
+            name for name, column in COLUMNS.items() if column.required and name not in {*self.paths, *given}
+        ]
+        if missing:
+            near = [
+                f"{quoted(found)} to {name}" for found, name in self._misspelt().items() if name in missing
+            ]
+            fix = f"Rename {', '.join(near)}?" if near else "Each row needs gpu, model and batch_size."
+            raise InputError(
+                f"{self.table} has no column {' or '.join(missing)}. {fix}", type="missing_column"
+            )
+
+    def notices(self) -> list[str]:
+        """The user's own columns, listed once, and a warning for each that looks like a misspelt field."""
+        if not self.other:
+            return []
+        listed = ", ".join(map(quoted, self.other[:_LISTED_COLUMNS]))
+        more = f" and {len(self.other) - _LISTED_COLUMNS} more" if len(self.other) > _LISTED_COLUMNS else ""
+        return [
+            f"{self.table}: other columns pass through unread: {listed}{more}.",
+            *(
+                f"{self.table}: warning: the column {quoted(heading)} is not read. Did you mean {name!r}?"
+                for heading, name in self._misspelt().items()
+            ),
+        ]
+
+    def _misspelt(self) -> dict[str, str]:
+        absent = {spelling: name for spelling, name in FIELD_OF_KEY.items() if name not in self.paths}
+        return {heading: name for heading in self.other if (name := _nearest(key(heading)[:80], absent))}
+
+
+def _nearest(heading: str, fields: Mapping[str, str]) -> str | None:
+    if close := difflib.get_close_matches(heading, fields, n=1, cutoff=0.78):
+        return fields[close[0]]
+    # A field's start (`batch`), the same with another unit (`memory_gb`), or with a word more (`gpu_type`).
+    stem = _UNIT.sub("", heading)
+    for spelling, name in fields.items():
+        if len(stem) >= 3 and spelling.startswith(stem):
+            return name
+        if COLUMNS[name].required and spelling in heading:
+            return name
+    return None

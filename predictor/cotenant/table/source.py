@@ -1,0 +1,130 @@
+"""A table that is open for reading, whatever its format. Training and scoring both read through this."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cotenant.errors import InputError
+from cotenant.table.cells import Cells, read_cells
+from cotenant.table.columns import COLUMNS
+from cotenant.table.formats.delimited import DelimitedFile
+from cotenant.table.formats.json_lines import JsonFile, plain
+from cotenant.table.formats.parquet import open_parquet
+from cotenant.table.formats.part import Batch, MemoryPart, Part
+from cotenant.table.formats.text import open_text
+from cotenant.table.header import Header
+from cotenant.table.numbers import Marks, find_marks
+
+_CELLS_THAT_SHOW_MARKS = 2000
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+    b"ARRO": "an Arrow file",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read the fields from a table's batches."""
+
+    header: Header
+    marks: Marks
+    folder: Path
+    """Where the table is; a `model` path may be relative to it."""
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """Values for fields whose cell is empty or whose column is absent."""
+
+    def fields(self) -> list[str]:
+        return [name for name in COLUMNS if name in self.header.paths or name in self.defaults]
+
+    def raw(self, batch: Batch, name: str) -> pa.Array:
+        """A field's cells as the table has them."""
+        if name not in self.header.paths:
+            return pa.nulls(len(batch.cells), pa.string())
+        column, *child = self.header.paths[name]
+        array = plain(batch.cells.column(column), batch.cells.schema.field(column))
+        return pc.struct_field(array, child) if child else array
+
+    def cells(self, batch: Batch, name: str) -> Cells:
+        cells = read_cells(
+            self.raw(batch, name), COLUMNS[name], marks=self.marks, default=self.defaults.get(name)
+        )
+        if name == "model":
+            cells.values[:] = [model and self._model(model) for model in cells.values]
+        return cells
+
+    def _model(self, model: str) -> str:
+        if "." not in model:
+            return model
+        for folder in (self.folder, Path.cwd()):
+            path = folder / model.replace("\\", "/")
+            try:
+                if path.is_file():
+                    return str(path)
+            except (OSError, ValueError):
+                break
+        return model
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    schema: pa.Schema
+    parts: Sequence[Part]
+    layout: Layout
+
+    def batches(self) -> Iterator[Batch]:
+        for part in self.parts:
+            yield from part.batches()
+
+
+def open_table(table: Path | pa.Table, *, defaults: Mapping[str, str] | None = None) -> Source:
+    """Open a file, a folder of Parquet or an Arrow table. A file's content tells its format, not its name."""
+    parts: Sequence[Part]
+    if isinstance(table, Path):
+        name, folder = str(table), table.absolute().parent
+        schema, parts = _open_path(table)
+    else:
+        name, folder = "The data frame", Path.cwd()
+        schema, parts = table.schema, [MemoryPart(table)]
+        if len(set(schema.names)) < len(schema):
+            raise InputError("The data frame has two columns of one name. Rename one.")
+    header = Header(schema, table=name)
+    header.require(given=defaults or ())
+    return Source(name, schema, parts, Layout(header, _marks(schema, parts, header), folder, defaults or {}))
+
+
+def _open_path(path: Path) -> tuple[pa.Schema, Sequence[Part]]:
+    if path.is_dir():
+        return open_parquet(path)
+    if not path.is_file():
+        cause = "is not a regular file: save the table first" if path.exists() else "does not exist"
+        raise InputError(f"The table {path} {cause}.")
+    with path.open("rb") as raw:
+        start = raw.read(4)
+    if start == b"PAR1":
+        return open_parquet(path)
+    if start in _OTHER_FORMATS:
+        raise InputError(f"{path} is {_OTHER_FORMATS[start]}. Save it as CSV, JSON Lines or Parquet.")
+    with open_text(path) as text:
+        head = text.read(4096)
+    is_json = re.match(r"\s*(\{|\[\s*[{\]])", head) or re.search(r'^\{"', head, re.MULTILINE)
+    file = JsonFile.open(path) if is_json else DelimitedFile.open(path)
+    return file.schema, [file]
+
+
+def _marks(schema: pa.Schema, parts: Sequence[Part], header: Header) -> Marks:
+    """The decimal mark, from the first rows of the numeric fields that are stored as text."""
+    numeric = [path[0] for name, path in header.paths.items() if COLUMNS[name].is_number]
+    texts = [name for name in numeric if schema.field(name).type in (pa.string(), pa.large_string())]
+    cells = []
+    if texts and parts and (batch := next(parts[0].batches(texts), None)):
+        for name in texts:
+            distinct = pc.unique(plain(batch.cells.column(name), schema.field(name)).drop_null())
+            cells += distinct[:_CELLS_THAT_SHOW_MARKS].to_pylist()
+    semicolons = bool(parts) and isinstance(parts[0], DelimitedFile) and parts[0].delimiter == ";"
+    return find_marks(cells, semicolons=semicolons)

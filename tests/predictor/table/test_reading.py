@@ -1,0 +1,229 @@
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cotenant import InputError
+from cotenant.gpus.catalog import Catalog
+from cotenant.table.formats import delimited
+from cotenant.table.reading import read_runs
+
+HEADER = "run_id,gpu,model,batch_size,optimizer,step_time_ms,memory_mib,utilization_pct\n"
+BODY = "r1,t4,resnet50,64,none,95.5,5200,88\nr2,l4,gpt2,8,,1234.5,,\nr1,t4,bert-base,1024,sgd,40.25,900,7\n"
+CLEAN = HEADER + BODY
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "runs.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_runs(path, **options)
+
+    return read
+
+
+def places(reading):
+    return [(problem.row, problem.column) for problem in reading.problems]
+
+
+def test_rows_of_a_run_need_not_be_adjacent(read):
+    pair, alone = read(CLEAN).runs
+    assert [(row.job.model, row.step_time_ms) for row in pair.rows] == [
+        ("resnet50", 95.5),
+        ("bert-base", 40.25),
+    ]
+    assert (pair.rows[0].job.optimizer, alone.rows[0].job.optimizer) == ("none", "adamw")
+    assert alone.rows[0].memory_mib is None
+    assert alone.rows[0].origin.endswith("runs.csv, row 3")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("5200", "5.200").replace("1234", "1.234"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-8-sig"),
+        gzip.compress(CLEAN.encode()),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",,\n", "\n"),
+        CLEAN.replace(",t4", ', "t4"'),
+        "sep=,\nModel, GPU and more: März\n\n".encode("cp1252")
+        + CLEAN.replace("\nr2", "\n\n,,,,,,,\n# a\nr2").encode(),
+        CLEAN.replace("\nr2", f"\n\ufeff{HEADER}r2"),
+        "Run ID,GPU, Model ,BatchSize,OPTIMIZER,Step time (ms),memory [MiB],Utilization %\n" + BODY,
+        CLEAN.replace("1234.5,,", "1.2345 s,N/A,-").replace("5200,88", "5200 MiB,88 %").replace("sgd", "SGD"),
+        CLEAN.replace("5200", '"5,200"').replace("1024", "1\u00a0024").replace(",64,", ",64.0,"),
+    ],
+)
+def test_a_file_as_people_save_it_equals_the_clean_one(read, content):
+    reading = read(content)
+    assert (reading.problems, reading.notices) == ([], [])
+    assert reading.runs == read(CLEAN).runs
+
+
+def test_the_three_formats_agree(read, tmp_path):
+    runs = read(CLEAN).runs
+    table = pyarrow.csv.read_csv(tmp_path / "runs.csv")
+    pq.write_table(table, tmp_path / "runs.parquet")
+    assert read_runs(tmp_path / "runs.parquet").runs == runs
+    assert read("".join(json.dumps(row) + "\n" for row in table.to_pylist())).runs == runs
+    assert read(json.dumps(table.to_pylist(), indent=2)).runs == runs
+
+
+def test_a_folder_of_parquet_takes_values_from_its_subfolders(tmp_path):
+    table = pa.table({"gpu": ["Tesla T4", "l4"], "model": ["a", "b"], "batch_size": [1, 2]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["gpu"])
+    assert [(run.gpu, run.rows[0].job.model) for run in read_runs(tmp_path).runs] == [
+        ("Tesla T4", "a"),
+        ("l4", "b"),
+    ]
+
+
+def test_json_rows_may_differ_nest_and_break(read):
+    job = {"gpu": "t4", "model": "m", "batch_size": 4}
+    lines = [
+        json.dumps(job | {"solo": {"memory_mib": 7}}),
+        '{"gpu": "t',
+        "[1]",
+        json.dumps(job | {"batch_size": True}),
+    ]
+    reading = read("\n".join([*lines, json.dumps(job | {"batch_size": "8", "solo": None})]))
+    assert [run.rows[0].job.batch_size for run in reading.runs] == [4, 8]
+    assert reading.runs[0].rows[0].job.solo.memory_mib == 7
+    assert places(reading) == [(2, None), (3, None), (4, "batch_size")]
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "cause"),
+    [
+        ("r,t4,m,0,,,,", "batch_size", "greater than or equal to 1, not '0'"),
+        ("r,t4,m,1.5,,,,", "batch_size", "integer"),
+        ("r,t4,,1,,,,", "model", "empty"),
+        ("r,t4,m,1,adamm,,,", "optimizer", "Did you mean 'adam'"),
+        ("r,t4,m,1,,-3,,", "step_time_ms", "greater"),
+        ("r,t4,m,1,,inf,,", "step_time_ms", "not a number"),
+        ("r,t4,m,1,,1.2.3,,", "step_time_ms", "not a number"),
+        ("r,t4,m,1,,95 MiB,,", "step_time_ms", "unit"),
+        ("r,t4,m,1,,,5 GB,", "memory_mib", "MiB or GiB"),
+        ("r,t4,m,1,,,,140", "utilization_pct", "100"),
+        ("r,t4,m,1,,95,5,900,", None, "9 cells for 8 columns"),
+        ('r,t4,"m,1,,,,', None, "not closed"),
+    ],
+)
+def test_a_bad_row_is_named_and_spoils_no_other_run(read, row, column, cause):
+    reading = read(f"Title\n{HEADER}{row}\n{BODY}")
+    assert places(reading) == [(3, column)]
+    assert cause in reading.problems[0].cause
+    assert len(reading.runs) == 2
+
+
+def test_a_cut_off_last_row_is_not_taken_for_a_whole_one(read):
+    assert "cut off" in read(CLEAN + "r3,t4,m,1,,9").problems[0].cause
+
+
+def test_an_ambiguous_number_is_not_guessed(read):
+    reading = read("gpu;model;batch_size;memory_mib\nt4;m;1.024;5.200\n")
+    assert places(reading) == [(2, "memory_mib")]
+    assert "5200 or 5.2000" in reading.problems[0].cause
+
+
+def test_a_bad_row_takes_its_run_with_it(read):
+    reading = read(CLEAN.replace("1024", "many"))
+    assert places(reading) == [(2, None), (4, "batch_size")]
+    assert [run.run_id for run in reading.runs] == ["r2"]
+
+
+def test_a_run_has_one_card_however_it_is_spelt(read):
+    assert not read(CLEAN.replace("t4,bert", "Tesla T4,bert")).problems
+    assert places(read(CLEAN.replace("t4,bert", "l4,bert"))) == [(2, None), (4, "gpu")]
+
+
+def test_one_row_may_give_the_values_of_the_run(read):
+    header = "site,run_id,gpu,model,batch_size,status,device_memory_mib,background_memory_mib\n"
+    first, second = read(header + "a,1,t4,m,1,ok,,\nb,1,t4,m,1,,,\na,1,t4,m,1,oom,900,50\n").runs
+    assert (first.status, first.device_memory_mib, first.background.memory_mib) == ("oom", 900, 50)
+    assert (second.site, len(second.rows)) == ("b", 1)
+
+
+def test_measurements_must_agree_with_each_other(read):
+    header = (
+        "gpu,model,batch_size,accumulation_steps,samples_per_s,step_time_ms,memory_mib,device_memory_mib\n"
+    )
+    reading = read(header + "t4,m,10,2,100,,,\nt4,m,10,2,100,50,,\nt4,m,1,,,,900,500\n")
+    assert reading.runs[0].rows[0].step_time_ms == 200
+    assert places(reading) == [(3, "samples_per_s"), (4, "memory_mib")]
+
+
+def test_a_catalog_checks_the_cards(read):
+    reading = read(
+        "gpu,model,batch_size,memory_mib\nTesla T4,m,1,\ncpu,m,1,\nt4,m,1,40000\n", catalog=Catalog()
+    )
+    assert [run.gpu for run in reading.runs] == ["t4"]
+    assert places(reading) == [(3, "gpu"), (4, "memory_mib")]
+
+
+def test_other_columns_are_listed_once_and_misspelt_ones_warned_of(read):
+    reading = read("gpu,model,batch_size,team,precison,memory_gb,predicted_fits\nt4,m,1,vision,fp16,3,true\n")
+    assert reading.runs[0].rows[0].other == {"team": "vision", "precison": "fp16", "memory_gb": "3"}
+    listed, *warnings = reading.notices
+    assert "'team', 'precison', 'memory_gb'." in listed
+    assert [warning.split()[-1] for warning in warnings] == ["'precision'?", "'memory_mib'?"]
+
+
+def test_a_model_path_may_be_relative_to_the_table(read, tmp_path):
+    (tmp_path / "mine.graph").touch()
+    assert read("gpu,model,batch_size\nt4,mine.graph,1\n").runs[0].rows[0].job.model == str(
+        tmp_path / "mine.graph"
+    )
+
+
+def test_tables_do_not_share_runs(read, tmp_path):
+    read(CLEAN)
+    reading = read_runs([tmp_path / "runs.csv"] * 2)
+    assert [len(run.rows) for run in reading.runs] == [2, 1, 2, 1]
+    assert "separate runs" in reading.notices[0]
+
+
+@pytest.mark.parametrize("block", [1, 30, 70])
+def test_cells_with_line_breaks_may_straddle_blocks(read, monkeypatch, block):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+    reading = read(
+        "gpu,model,batch_size,note\n" + 't4,m,1,"a\nb,""c""\nd"\nt4,m,2,5" disk\n' * 3 + "t4,m,0,\n"
+    )
+    assert [run.rows[0].other["note"] for run in reading.runs] == ['a\nb,"c"\nd', '5" disk'] * 3
+    assert places(reading) == [(14, "batch_size")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (BODY, "no header"),
+        ("gpu,model,batch\n", "Rename 'batch' to batch_size"),
+        ("gpu,model,batch_size,model\n", "both model"),
+        (b"PK\x03\x04....", "spreadsheet"),
+        (b"PAR1....", "as Parquet"),
+        (gzip.compress(CLEAN.encode())[:-20], "damaged"),
+    ],
+)
+def test_a_file_that_is_no_table(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+@given(st.lists(st.sampled_from([*',,,;"\n\r\0 #{é', "t4", "1", "1e999", "-", "model"]), max_size=40))
+def test_any_body_gives_runs_or_problems(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_bytes((CLEAN + "".join(pieces)).encode())
+    assert len(read_runs(path).runs) >= 2
