@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,17 +40,21 @@ class Reading:
 
 
 def read_runs(
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, catalog: Catalog | None = None
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    catalog: Catalog | None = None,
+    defaults: Mapping[str, str] | None = None,
 ) -> Reading:
     """Read one table or several. A file that is no table raises `InputError`; a bad row is a `Problem`.
 
     With a `catalog`, each run gets its card's own name, and an unknown card, or more memory than it has,
     is a problem too. A run never spans two tables, since each may number its runs from 1.
+    `defaults` fill empty cells and absent columns.
     """
     reading = Reading()
     assembler = RunAssembler(catalog)
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        source = open_table(Path(path))
+        source = open_table(Path(path), defaults=defaults)
         groups: dict[object, list[Record]] = {}
         for record in _records(source):
             run_id = record.values.get("run_id")
