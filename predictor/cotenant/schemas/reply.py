@@ -44,6 +44,10 @@ class JobPrediction(Reply):
     """The job's share of the device's utilization."""
     bottleneck: Bottleneck
     """What bounds the job when it runs alone."""
+    sync_time_ms: Estimate | None = None
+    """With a `placement`: the part of `solo_step_time_ms` spent waiting for gradients and slower workers."""
+    scaling_efficiency: Estimate | None = None
+    """With a `placement`: the step time on one GPU over `solo_step_time_ms`. 1 is linear scaling."""
 
 
 class Prediction(Reply):

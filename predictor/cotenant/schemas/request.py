@@ -7,8 +7,10 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from cotenant.gpus.spec import GpuSpec
 from cotenant.schemas.base import Count, NonNegative, NotBoolean, Percent, Positive, Schema, Text
+from cotenant.schemas.interconnect import Interconnect
 
 MAX_JOBS = 64
+MAX_NODES, MAX_GPUS_PER_NODE = 4096, 1024
 
 Precision = Literal["fp32", "tf32", "amp_fp16", "amp_bf16", "fp16", "bf16"]
 Optimizer = Literal["sgd", "sgd_momentum", "adam", "adamw", "none"]
@@ -19,6 +21,10 @@ Sharing = Literal["time_slice", "mps"]
 Gpu = Annotated[
     Annotated[Text, Tag("<name>")] | Annotated[GpuSpec, Tag("<specification>")],
     Discriminator(lambda value: "<specification>" if isinstance(value, dict | GpuSpec) else "<name>"),
+]
+GpusPerNode = Annotated[
+    list[Annotated[int, Field(ge=1, le=MAX_GPUS_PER_NODE), NotBoolean]],
+    Field(min_length=1, max_length=MAX_NODES),
 ]
 
 
@@ -70,6 +76,8 @@ class Job(Schema):
     """For placement. Without it the job outlasts the others."""
     max_slowdown: Annotated[float, Field(ge=1), NotBoolean] | None = None
     """For placement: a card is rejected when the predicted slowdown is above this."""
+    placement: GpusPerNode | None = None
+    """The GPUs on each node of a data-parallel job, such as [4, 4]. The other fields describe one worker."""
 
 
 class Device(Schema):
@@ -81,6 +89,8 @@ class Device(Schema):
     site: Text | None = None
     """The bundle's default when omitted."""
     background: Background | None = None
+    interconnect: Interconnect | None = None
+    """For jobs with a `placement`."""
 
 
 class PredictRequest(Device):
