@@ -78,8 +78,8 @@ def _batch_powers(graph: Graph, batch: int, doubled: Graph | None) -> dict[tuple
     if doubled is None or not _same_structure(graph, doubled):
         problem = "fails" if doubled is None else "runs other operators"
         raise InputError(
-            f"The model {problem} when its batch grows from {batch} to {2 * batch}. Dimension 0 of each input "
-            "must be the batch, and the model must neither fix the batch size nor loop over it."
+            f"The model {problem} when its batch grows from {batch} to {2 * batch}. Dimension 0 of each "
+            "input must be the batch, and the model must neither fix the batch size nor loop over it."
         )
     return {
         (index, dim): round(math.log2(large / small))
@@ -151,8 +151,8 @@ class _AxisProber:
         lengths = sorted(
             s for s in tables if isinstance(s, int) and self._default <= s < far and s % step == 0
         )
-        if taken := bisect.bisect(lengths, False, key=lambda size: not self._at(size)):
-            if not self._at(lengths[taken - 1] + step):
-                return lengths[taken - 1]
+        taken = bisect.bisect(lengths, False, key=lambda size: not self._at(size))
+        if taken and not self._at(lengths[taken - 1] + step):
+            return lengths[taken - 1]
         sizes = range(self._default, far, step)
         return sizes[bisect.bisect(sizes, False, key=lambda size: not self._at(size)) - 1]

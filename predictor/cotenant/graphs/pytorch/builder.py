@@ -15,7 +15,9 @@ _INTEGER_TYPES: dict[int, DType] = {1: "int8", 2: "int32", 4: "int32", 8: "int64
 class GraphBuilder:
     def __init__(self, float_dtype: torch.dtype) -> None:
         self.float_dtype = float_dtype
-        self.block: int | None = None
+        self.layer: object = None
+        """Stands for the running call of one of the model's repeated layers."""
+        self._blocks: dict[object, int] = {}
         self._tensors: list[Tensor] = []
         self._nodes: list[Node] = []
         self._index: dict[int, int] = {}
@@ -39,12 +41,22 @@ class GraphBuilder:
         return len(self._tensors) - 1
 
     def add_node(
-        self, op: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor], attrs: dict[str, Any]
+        self,
+        op: str,
+        inputs: list[torch.Tensor],
+        outputs: list[torch.Tensor],
+        attrs: dict[str, Any],
+        *,
+        checkpoint: object = None,
     ) -> None:
+        """Each call of `torch.utils.checkpoint` is a block of its own, whatever layers it spans."""
+        unit = checkpoint or self.layer
+        block = None if unit is None else self._blocks.setdefault(unit, len(self._blocks))
+        attrs = attrs | {"checkpointed": True} if checkpoint else attrs
         if len(self._nodes) >= MOST_NODES:
             raise InputError(f"The model ran more than {MOST_NODES:,} operators in one forward pass.")
         sources = tuple(self._current(meta) for meta in inputs)
-        self._nodes.append(Node(op, sources, tuple(map(self.add_tensor, outputs)), attrs, self.block))
+        self._nodes.append(Node(op, sources, tuple(map(self.add_tensor, outputs)), attrs, block))
         if attrs.get("inplace") and self.owner(outputs[0]) is not outputs[0]:
             self._writes.setdefault(storage_of(outputs[0]), []).append(outputs[0])
 
@@ -63,13 +75,16 @@ class GraphBuilder:
                 later.append(view)
         if not later:
             return index
+        # It belongs with the write that it stands for.
+        last = self._nodes[-1]
+        attrs = {"checkpointed": True} if last.attrs.get("checkpointed") else {}
         written = tuple(dict.fromkeys(self._index[id(view)] for view in later))
         if later[0].numel() < meta.numel():
-            node = Node("scatter", (index, *written), (self.add_tensor(meta),), {"inplace": True}, self.block)
+            node = Node("scatter", (index, *written), (self.add_tensor(meta),), attrs | {"inplace": True})
         else:
             op = "view" if later[0].numel() == meta.numel() else "slice"
-            node = Node(op, written[:1], (self.add_tensor(meta),), {}, self.block)
-        self._nodes.append(node)
+            node = Node(op, written[:1], (self.add_tensor(meta),), attrs)
+        self._nodes.append(node._replace(block=last.block))
         return node.outputs[0]
 
     def _dtype(self, dtype: torch.dtype) -> DType:

@@ -1,5 +1,6 @@
-"""One call of a PyTorch function as an operator: its kind, its inputs in the graph's order, its attributes."""
+"""One call of a PyTorch function as an operator: its kind, its inputs in order, its attributes."""
 
+import itertools
 import string
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -63,7 +64,7 @@ def _conv(op: str, call: Call) -> Described:
 def _merges(tensor: Tensor, axes: Sequence[int]) -> bool:
     """Whether these axes, in this order, can be viewed as one without a copy."""
     wide = [axis for axis in axes if tensor.shape[axis] != 1]
-    pairs = zip(wide, wide[1:], strict=False)
+    pairs = itertools.pairwise(wide)
     return all(tensor.stride(outer) == tensor.stride(inner) * tensor.shape[inner] for outer, inner in pairs)
 
 

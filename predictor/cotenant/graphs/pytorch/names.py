@@ -61,9 +61,10 @@ _SPELLINGS = {
     "pad": "constant_pad_nd",
     "gather": "getitem index_select take take_along_dim masked_select nonzero",
     "scatter": "setitem scatter_add scatter_reduce index_put index_add index_copy index_fill masked_scatter",
-    "constant": "tensor scalar_tensor from_numpy empty zeros ones full arange linspace logspace eye rand randn "
-    "randint randperm empty_like zeros_like ones_like full_like rand_like randn_like randint_like "
-    "new new_empty new_zeros new_ones new_full new_tensor zero fill bernoulli uniform normal exponential",
+    "constant": "tensor scalar_tensor from_numpy empty zeros ones full arange linspace logspace eye "
+    "rand randn randint randperm empty_like zeros_like ones_like full_like rand_like randn_like "
+    "randint_like new new_empty new_zeros new_ones new_full new_tensor zero fill "
+    "bernoulli uniform normal exponential",
     "mse_loss": "kl_div",
     "l1_loss": "smooth_l1_loss huber_loss",
     "bce": "binary_cross_entropy",

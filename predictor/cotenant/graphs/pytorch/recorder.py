@@ -44,7 +44,6 @@ class Recorder(TorchFunctionMode):
         self._values = Values()
         self._twins: dict[int, tuple[Tensor, Tensor]] = {}
         self._grad_enabled = True
-        self._checkpoints: list[types.FrameType] = []
 
     def twin(self, tensor: Tensor, role: Role = "buffer") -> Tensor:
         """The meta tensor that stands for `tensor`, which joins the graph when first seen."""
@@ -158,22 +157,17 @@ class Recorder(TorchFunctionMode):
                 op = "copy" if inputs else "constant"
         if not self._grad_enabled:
             attrs["no_grad"] = True
-        if region := self._checkpoint_region():
-            attrs["checkpointed"] = region
-        self.builder.add_node(op, inputs, outputs, attrs)
+        self.builder.add_node(op, inputs, outputs, attrs, checkpoint=_running_checkpoint())
 
-    def _checkpoint_region(self) -> int:
-        """Which outermost call of `torch.utils.checkpoint` is running, counted from 1; 0 outside them."""
-        outermost, frame = None, sys._getframe().f_back
-        while frame:
-            if frame.f_code.co_name == "checkpoint" and frame.f_code.co_filename == _CHECKPOINT_FILE:
-                outermost = frame
-            frame = frame.f_back
-        if outermost is None:
-            return 0
-        if outermost not in self._checkpoints[-1:]:
-            self._checkpoints.append(outermost)
-        return len(self._checkpoints)
+
+def _running_checkpoint() -> types.FrameType | None:
+    """The outermost call of `torch.utils.checkpoint` on the stack."""
+    outermost, frame = None, sys._getframe().f_back
+    while frame:
+        if frame.f_code.co_name == "checkpoint" and frame.f_code.co_filename == _CHECKPOINT_FILE:
+            outermost = frame
+        frame = frame.f_back
+    return outermost
 
 
 def _kind_of_view(name: str, source: Tensor, outputs: list[Tensor]) -> str:

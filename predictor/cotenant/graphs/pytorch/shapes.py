@@ -40,6 +40,10 @@ def run_on_meta(function: Callable[..., Any], call: Call, operands: list[Tensor]
     op = OPERATORS.get(call.name)
     if op == "attention":
         return Result(_attention(call))
+    if op == "ctc_loss":
+        return Result(
+            operands[0].new_empty(operands[0].shape[1:-1] if call.kwargs.get("reduction") == "none" else ())
+        )
     if op in operators.RECURRENT:
         return Result(_recurrent(call))
     try:

@@ -77,13 +77,11 @@ class Tracer:
 
 
 def _number_blocks(blocks: list[nn.Module], builder: GraphBuilder) -> None:
-    numbers = itertools.count()
-
     def enter(*_: Any) -> None:
-        builder.block = next(numbers)
+        builder.layer = object()
 
     def leave(*_: Any) -> None:
-        builder.block = None
+        builder.layer = None
 
     for block in blocks:
         block.register_forward_pre_hook(enter)

@@ -1,0 +1,97 @@
+"""What it takes to build a model, feed it and train it."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import nn
+
+from cotenant.graphs.graph import Axis, Graph
+from cotenant.graphs.pytorch.inputs import Inputs
+from cotenant.graphs.pytorch.nested import tensors_in
+from cotenant.graphs.pytorch.probing import capture_family, capture_module
+from cotenant_datasets.zoo.weightless import build_weightless
+
+
+class Input(NamedTuple):
+    shape: tuple[int | Axis, ...]
+    """Of one sample: the batch goes in front."""
+    dtype: torch.dtype = torch.float32
+    high: int = 1
+    """Random data is drawn from `low` up to this, which is left out."""
+    keyword: str | None = None
+    low: int = 0
+
+
+def tokens(vocabulary: int, keyword: str | None = None) -> Input:
+    return Input(("seq_len",), torch.int64, vocabulary, keyword)
+
+
+IMAGE = Input((3, "image_size", "image_size"))
+
+
+@dataclass(frozen=True)
+class Definition:
+    description: str
+    family: str
+    """Models of one family are held out together."""
+    factory: Callable[..., nn.Module]
+    inputs: tuple[Input, ...]
+    sizes: Mapping[Axis, int] = field(default_factory=dict)
+    """The default of each axis that the inputs name. Where they name none, capture looks for the axes."""
+    sized_weights: bool = False
+    """Whether the factory takes the sizes as keywords, as it must where a position table depends on them."""
+
+    def build(self, sizes: Mapping[Axis, int] | None = None) -> nn.Module:
+        """The module, with random weights on the default device."""
+        return self.factory(**{**self.sizes, **(sizes or {})}) if self.sized_weights else self.factory()
+
+    def example(
+        self, batch_size: int, sizes: Mapping[Axis, int] | None = None, *, device: str = "cpu"
+    ) -> Inputs:
+        """Random `args` and `kwargs`. On `meta` the integers stay real, because models branch on them."""
+        lengths: dict[Any, int] = {**self.sizes, **(sizes or {})}
+        generator = torch.Generator().manual_seed(0)
+        args, kwargs = [], {}
+        for spec in self.inputs:
+            shape = [batch_size, *(lengths.get(length, length) for length in spec.shape)]
+            if not spec.dtype.is_floating_point:
+                tensor = torch.randint(spec.low, spec.high, shape, generator=generator).to(spec.dtype)
+                tensor = tensor if device == "meta" else tensor.to(device)
+            elif device == "meta":
+                tensor = torch.empty(shape, dtype=spec.dtype, device=device)
+            else:
+                tensor = torch.rand(shape, generator=generator).to(device, spec.dtype)
+            if spec.keyword:
+                kwargs[spec.keyword] = tensor
+            else:
+                args.append(tensor)
+        return tuple(args), kwargs
+
+    def taking(self, inputs: tuple[Input, ...]) -> Self:
+        """The same model on other inputs, whose shapes are plain numbers."""
+        return (
+            replace(self, inputs=inputs, sizes={}, factory=self.build, sized_weights=False)
+            if inputs
+            else self
+        )
+
+    def capture(self) -> Graph:
+        example = functools.partial(self.example, device="meta")
+        if self.sized_weights:
+            return capture_family(lambda at: build_weightless(lambda: self.build(at)), example, self.sizes)
+        module = build_weightless(self.build)
+        if self.sizes:
+            return capture_family(lambda _: module, example, self.sizes)
+        return capture_module(module, *example(2))
+
+
+def training_loss(output: Any) -> torch.Tensor:
+    """The losses that a model returned, or else cross-entropy on its first output, as the cost rules assume."""
+    floats = [tensor for tensor in tensors_in(output) if tensor.is_floating_point()]
+    if losses := [tensor for tensor in floats if not tensor.ndim]:
+        return functools.reduce(torch.add, losses)
+    scores = floats[0].reshape(-1, floats[0].shape[-1])
+    return nn.functional.cross_entropy(scores, scores.new_zeros(len(scores), dtype=torch.int64))

@@ -1,0 +1,130 @@
+"""A model of the transformers library from its `config.json`: no weights, no download, no remote code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from cotenant.errors import InputError, quoted, suggestion
+from cotenant.graphs.graph import Axis
+from cotenant_datasets.zoo.definition import Definition, Input, tokens
+
+_DEFAULT_SEQ_LEN = 512
+_AUDIO_SAMPLES = 160_000
+_LARGEST_CONFIG_BYTES = 16 * 2**20
+# These can name code or kernels to fetch, or describe only how a checkpoint is stored.
+_DROPPED = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config", "dtype")
+_LABELS_PER_TOKEN = ("LM", "LMHeadModel", "ForConditionalGeneration", "ForTokenClassification")
+
+
+def build_model(architecture: str, settings: Mapping[str, Any]) -> nn.Module:
+    import transformers
+
+    model_class = getattr(transformers, architecture)
+    config = model_class.config_class(**settings)
+    # Training keeps no cache of keys and values.
+    config.use_cache = config.get_text_config().use_cache = False
+    module: nn.Module = model_class(config)
+    return module
+
+
+def config_definition(path: Path) -> Definition:
+    import transformers
+
+    settings = _read_settings(path / "config.json" if path.is_dir() else path)
+    architecture = _architecture(settings)
+    model_class = getattr(transformers, architecture)
+    try:
+        config = model_class.config_class(**settings)
+        inputs, sizes = _inputs(architecture, model_class.main_input_name, config)
+    except Exception as error:  # Each architecture checks its settings in its own way.
+        raise InputError(f"{path} is not a valid config for {architecture}: {error}") from error
+    return Definition(
+        f"{architecture} from {path}",
+        settings["model_type"],
+        lambda **at: build_model(architecture, {**settings, **at}),
+        inputs,
+        sizes,
+        sized_weights="image_size" in sizes and isinstance(getattr(config, "image_size", None), int),
+    )
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    def kept(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in pairs if not key.removesuffix("_internal").endswith(_DROPPED)}
+
+    if not path.is_file():
+        raise InputError(f"{path.parent} has no config.json. Give the folder of a Hugging Face model.")
+    try:
+        with path.open("rb") as file:
+            settings = json.loads(file.read(_LARGEST_CONFIG_BYTES), object_pairs_hook=kept)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(settings, dict) or not isinstance(settings.get("model_type"), str):
+        raise InputError(f"{path} has no model_type, so it is not the config of a transformers model.")
+    return settings
+
+
+def _architecture(settings: Mapping[str, Any]) -> str:
+    """The class that the config names, or else the usual one for its type."""
+    import transformers
+    from transformers.models.auto import modeling_auto as auto
+
+    model_type = settings["model_type"]
+    if model_type not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"transformers {transformers.__version__} has no model type {quoted(model_type)}, and a model's own "
+            f"code is never run.{suggestion(model_type, transformers.CONFIG_MAPPING.keys())} "
+            "If you trust that code, build the model in a function and pass package.module:factory."
+        )
+    named = settings.get("architectures")
+    usual = (
+        auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
+        auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES,
+        auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+        auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        auto.MODEL_MAPPING_NAMES,
+    )
+    for name in named if isinstance(named, list) and named else [names.get(model_type) for names in usual]:
+        name = name[0] if isinstance(name, tuple) else name
+        found = getattr(transformers, name, None) if isinstance(name, str) else None
+        if isinstance(found, type) and issubclass(found, transformers.PreTrainedModel):
+            return str(name)
+    raise InputError(
+        f"transformers has no class {quoted(named or model_type)}. Name one of its own under `architectures` "
+        f"in the config, or remove that entry to get the usual class for {model_type}."
+    )
+
+
+def _inputs(architecture: str, main: str, config: Any) -> tuple[tuple[Input, ...], dict[Axis, int]]:
+    """Token ids are all 1, which every vocabulary and every set of labels has."""
+    text = config.get_text_config()
+    limits = [getattr(text, name, None) for name in ("max_position_embeddings", "max_target_positions")]
+    # Some position tables start at 2, and others at 0.
+    seq_len = min(_DEFAULT_SEQ_LEN, *(limit // 4 * 4 or 1 for limit in limits if limit and limit > 0), 2**24)
+    side = getattr(getattr(config, "vision_config", config), "image_size", None) or 224
+    ids = tokens(2)._replace(low=1)
+    image = Input((getattr(config, "num_channels", 3), "image_size", "image_size"), keyword="pixel_values")
+
+    if main == "pixel_values":
+        frames = (config.num_frames,) if hasattr(config, "num_frames") else ()
+        inputs = [image._replace(shape=(*frames, *image.shape))]
+    elif main == "input_values":
+        inputs, seq_len = [Input(("seq_len",), keyword=main)], _AUDIO_SAMPLES
+    elif main == "input_features" and hasattr(config, "num_mel_bins"):
+        inputs = [Input((config.num_mel_bins, 2 * config.max_source_positions), keyword=main)]
+    else:
+        inputs = [ids._replace(keyword="input_ids")]
+        if hasattr(config, "vision_config") and not architecture.endswith(_LABELS_PER_TOKEN):
+            inputs.append(image)
+
+    if architecture.endswith(_LABELS_PER_TOKEN):
+        inputs.append(Input(("seq_len",), torch.int64, keyword="labels"))
+    if getattr(config, "is_encoder_decoder", False):
+        inputs.append(ids._replace(keyword="decoder_input_ids"))
+    defaults: dict[Axis, int] = {"seq_len": seq_len, "image_size": side if isinstance(side, int) else side[0]}
+    used = {length for spec in inputs for length in spec.shape}
+    return tuple(inputs), {axis: size for axis, size in defaults.items() if axis in used}

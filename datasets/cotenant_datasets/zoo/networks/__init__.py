@@ -1,0 +1,1 @@
+"""The zoo's networks that no library provides."""

@@ -1,0 +1,64 @@
+"""Image models: torchvision's classifiers under their own names, and a U-Net."""
+
+import functools
+import inspect
+import re
+
+from torch import nn
+
+from cotenant_datasets.zoo.definition import IMAGE, Definition
+from cotenant_datasets.zoo.networks.unet import UNet
+
+_TORCHVISION = """
+    alexnet convnext_tiny convnext_small convnext_base convnext_large
+    densenet121 densenet161 densenet169 densenet201
+    efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3 efficientnet_b4 efficientnet_v2_s
+    googlenet inception_v3 mnasnet1_0 mobilenet_v2 mobilenet_v3_small mobilenet_v3_large
+    regnet_x_400mf regnet_y_400mf regnet_y_8gf resnet18 resnet34 resnet50 resnet101 resnet152
+    resnext50_32x4d resnext101_32x8d shufflenet_v2_x1_0 squeezenet1_0 squeezenet1_1 swin_t swin_b
+    vgg11 vgg13 vgg16 vgg16_bn vgg19 vit_b_16 vit_b_32 vit_l_16 wide_resnet50_2 wide_resnet101_2
+"""
+_FAMILIES = {"resnext": "resnet", "wide": "resnet", "googlenet": "inception"}
+
+
+def torchvision_definition(name: str, image_size: int = 224) -> Definition:
+    stem = re.split(r"[\d_]", name)[0]
+    return Definition(
+        f"torchvision's {name}",
+        _FAMILIES.get(stem, stem),
+        functools.partial(_torchvision_model, name),
+        (IMAGE,),
+        {"image_size": image_size},
+        sized_weights=stem == "vit",
+    )
+
+
+def _torchvision_model(name: str, **options: int | None) -> nn.Module:
+    import torchvision
+
+    builder = torchvision.models.get_model_builder(name)
+    if name in ("googlenet", "inception_v3"):
+        options["init_weights"] = False
+    # Segmentation and detection models download a backbone's weights unless told not to.
+    if "weights_backbone" in inspect.signature(builder).parameters:
+        options["weights_backbone"] = None
+    module: nn.Module = builder(weights=None, **options)
+    return module
+
+
+# The crops that torchvision's own weights use, where that is not 224.
+_IMAGE_SIZES = {
+    "inception_v3": 299,
+    "efficientnet_b1": 240,
+    "efficientnet_b2": 288,
+    "efficientnet_b3": 300,
+    "efficientnet_b4": 380,
+    "efficientnet_v2_s": 384,
+}
+
+MODELS = {
+    **{name: torchvision_definition(name, _IMAGE_SIZES.get(name, 224)) for name in _TORCHVISION.split()},
+    "unet": Definition(
+        "U-Net for segmentation, 64 to 1,024 channels, 2 classes", "unet", UNet, (IMAGE,), {"image_size": 256}
+    ),
+}
