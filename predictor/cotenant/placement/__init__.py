@@ -1,0 +1,1 @@
+"""Choosing a GPU for a job by what happens there until every job has ended."""

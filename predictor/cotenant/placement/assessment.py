@@ -1,0 +1,61 @@
+"""The costs of a job on every device of a request, and the devices that it must not go to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.errors import quoted
+from cotenant.inference.engine import Engine
+from cotenant.placement.cards import Rejection, Seating, read_cards, seat
+from cotenant.placement.cost import NEWCOMER, Costs, weigh
+from cotenant.placement.stages import Timeline, unfold, worst_slowdown
+from cotenant.placement.tenants import Tenants
+from cotenant.schemas.placement import PlaceRequest
+
+# The network computes in 32 bits, so a limit copied from a prediction may differ from it in the last digits.
+ROUNDING = 1 + 1e-6
+
+
+class Assessment(NamedTuple):
+    """Of the cards that have the memory."""
+
+    tenants: Tenants
+    seating: Seating
+    costs: Costs
+    timeline: Timeline
+    """That of the costs, except that an endless new job goes on past the horizon."""
+
+
+def assess(engine: Engine, request: PlaceRequest) -> tuple[Assessment | None, dict[int, Rejection]]:
+    """Rejections are by position in the request. Raises `InputError`."""
+    tenants = Tenants(engine)
+    cards, rejected = read_cards(engine, tenants, request.job, request.devices)
+    if not cards:
+        return None, rejected
+    seating = seat(cards, tenants, request.job)
+    work_s = seating.steps * seating.step_ms / 1000
+    timeline = None
+    if request.job.remaining_steps is None:
+        timeline = unfold(seating.tenants, work_s, tenants.slowdowns)
+        work_s[:, NEWCOMER] = request.horizon_steps * seating.step_ms[:, NEWCOMER] / 1000
+    costs = weigh(seating.tenants, work_s, tenants.slowdowns)
+    timeline = timeline or costs.timeline
+    return Assessment(tenants, seating, costs, timeline), rejected | _too_slow(seating, timeline)
+
+
+def _too_slow(seating: Seating, timeline: Timeline) -> dict[int, Rejection]:
+    worst = worst_slowdown(timeline, while_seat=NEWCOMER)
+    rejected = {}
+    for row, column in np.argwhere(worst > seating.max_slowdown * ROUNDING).tolist():
+        card = seating.cards[row]
+        index = column - worst.shape[1] + len(card.tenants)
+        who = "The job"
+        if index < len(card.device.jobs):
+            name = card.device.jobs[index].id
+            who = f"Resident {index if name is None else quoted(name)}"
+        reason = (
+            f"{who} would have a slowdown of {worst[row, column]:.3g}, "
+            f"above its max_slowdown of {seating.max_slowdown[row, column]:g}."
+        )
+        rejected[card.position] = Rejection("max_slowdown", reason)
+    return rejected

@@ -1,0 +1,123 @@
+"""A request's devices as arrays, with the new job seated on each."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.costs.amount import Floats
+from cotenant.errors import InputError, quoted
+from cotenant.inference import profile
+from cotenant.inference.engine import Engine
+from cotenant.inference.setting import Setting
+from cotenant.placement.stages import ABSENT, Ints
+from cotenant.placement.tenants import Tenants
+from cotenant.schemas.placement import Candidate
+from cotenant.schemas.request import Job
+
+# A card of n jobs has n stages of up to n squared edges. This many take a few seconds.
+MAX_EDGES = 2**23
+
+
+class Card(NamedTuple):
+    position: int
+    """In the request's devices."""
+    device: Candidate
+    setting: Setting
+    tenants: list[int]
+    """The residents', then the new job's."""
+
+
+class Rejection(NamedTuple):
+    code: str
+    reason: str
+
+
+class Seating(NamedTuple):
+    """Arrays are [cards, seats]. Empty seats come first, so that the new job is always in the last."""
+
+    cards: list[Card]
+    tenants: Ints
+    step_ms: Floats
+    steps: Floats
+    """Infinite for an endless job."""
+    max_slowdown: Floats
+
+
+def read_cards(
+    engine: Engine, tenants: Tenants, job: Job, devices: Sequence[Candidate]
+) -> tuple[list[Card], dict[int, Rejection]]:
+    """The cards that can hold the job, and why the others cannot, by position. Raises `InputError`."""
+    _check(devices)
+    cards, rejected = [], {}
+    newcomers: dict[Setting, profile.SoloProfile] = {}
+    for position, device in enumerate(devices):
+        load_pct = device.background.utilization_pct if device.background else 0.0
+        setting, residents = _residents(engine, device, position)
+        try:
+            if device.job_solo:
+                newcomer = engine.profile(job.model_copy(update={"solo": device.job_solo}), setting)
+            else:
+                newcomer = newcomers[setting] = newcomers.get(setting) or engine.profile(job, setting)
+        except InputError as error:
+            if error.detail[0]["type"] != "unsupported_precision":
+                raise error.within("job") from None
+            rejected[position] = Rejection("unsupported_precision", error.detail[0]["msg"])
+            continue
+        numbers = [tenants.number(one, load_pct) for one in (*residents, newcomer)]
+        cards.append(Card(position, device, setting, numbers))
+    if cards:
+        high_mib = tenants.values[:, profile.MEMORY_MIB][:, 2].tolist()
+        rejected |= {card.position: why for card in cards if (why := _lacks_memory(card, high_mib))}
+    return [card for card in cards if card.position not in rejected], rejected
+
+
+def seat(cards: list[Card], tenants: Tenants, job: Job) -> Seating:
+    seats = max(len(card.tenants) for card in cards)
+    numbers = np.array([[ABSENT] * (seats - len(card.tenants)) + card.tenants for card in cards])
+    taken = numbers != ABSENT
+    jobs = [one for card in cards for one in (*card.device.jobs, job)]
+    steps, limits = np.zeros(numbers.shape), np.full(numbers.shape, np.inf)
+    steps[taken] = [math.inf if one.remaining_steps is None else one.remaining_steps for one in jobs]
+    limits[taken] = [one.max_slowdown or math.inf for one in jobs]
+    return Seating(cards, numbers, tenants.values[numbers, profile.STEP_MS.start], steps, limits)
+
+
+def _residents(engine: Engine, device: Candidate, position: int) -> tuple[Setting, list[profile.SoloProfile]]:
+    try:
+        setting = engine.setting(device.gpu, device.sharing, device.site)
+    except InputError as error:
+        raise error.within("devices", position) from None
+    profiles: list[profile.SoloProfile] = []
+    try:
+        for resident in device.jobs:
+            profiles.append(engine.profile(resident, setting))
+    except InputError as error:
+        raise error.within("devices", position, "jobs", len(profiles)) from None
+    return setting, profiles
+
+
+def _lacks_memory(card: Card, high_mib: list[float]) -> Rejection | None:
+    """The rule of a prediction's `fits`, applied before any slowdown is computed."""
+    background, gpu = card.device.background, card.setting.gpu
+    needed_mib = sum(high_mib[number] for number in card.tenants)
+    needed_mib += background.memory_mib if background else 0
+    if needed_mib <= gpu.memory_mib:
+        return None
+    own_mib = high_mib[card.tenants[-1]]
+    reason = f"The job does not fit in memory: it needs up to {own_mib:,.0f} MiB"
+    if needed_mib > own_mib:
+        reason += f", others hold up to {needed_mib - own_mib:,.0f},"
+    return Rejection("out_of_memory", f"{reason} and {gpu.name} has {gpu.memory_mib:,.0f}.")
+
+
+def _check(devices: Sequence[Candidate]) -> None:
+    first: dict[str, int] = {}
+    for position, device in enumerate(devices):
+        if first.setdefault(device.id, position) != position:
+            message = f"Device {first[device.id]} has the id {quoted(device.id)} too. Give each its own."
+            raise InputError(message, loc=("devices", position, "id"), type="duplicate_id")
+    if sum((len(device.jobs) + 1) ** 3 for device in devices) > MAX_EDGES:
+        message = "Too many crowded devices for one request. Send them in parts: costs compare across parts."
+        raise InputError(message, loc=("devices",), type="too_long")
