@@ -4,21 +4,23 @@ After the `@` comes the image's side or the sequence's length, and then any opti
 """
 
 import tomllib
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from cotenant.errors import InputError
 from cotenant.graphs.graph import Graph
 from cotenant.graphs.pytorch import capture_at_size
 from cotenant_datasets.public.sources import DATA
+from cotenant_datasets.public.speech import build_speech_model
 from cotenant_datasets.public.timm_names import timm_models
+from cotenant_datasets.zoo import Definition, Input
+from cotenant_datasets.zoo.huggingface import build_model
+from cotenant_datasets.zoo.vision import torchvision_definition
+from cotenant_datasets.zoo.weightless import build_weightless
 
-Built = tuple[nn.Module, tuple[torch.Tensor, ...], dict[str, torch.Tensor]]
 BATCH_SIZE = 2
 
 
@@ -26,52 +28,70 @@ def build_graph(model: str) -> Graph:
     library, _, rest = model.partition("/")
     name, _, details = rest.partition("@")
     size, options = _split_options(details)
-    with torch.device("meta"), _SkipInitialization(), warnings.catch_warnings(action="ignore"):
-        built = BUILDERS[library](name, int(size), options)
-    return capture_at_size(*built)
+    definition = BUILDERS[library](name, int(size), options)
+    return capture_at_size(build_weightless(definition.build), *definition.example(BATCH_SIZE, device="meta"))
 
 
-def _timm(name: str, side: int, options: dict[str, Any]) -> Built:
+def _timm(name: str, side: int, options: dict[str, Any]) -> Definition:
     import timm
 
     known = timm_models()[name]
     base, variant = _split_options(known.built_as)
     config = timm.get_pretrained_cfg(base)
-    if config and config.fixed_input_size and config.input_size[-1] != side:
+    # CrossViT rescales its input to the size that it was built for.
+    if config and config.fixed_input_size and config.input_size[-1] != side and known.family != "crossvit":
         variant["img_size"] = side
-    module = timm.create_model(base, **{"num_classes": 1000, **variant, **options})
-    count = sum(parameter.numel() for parameter in module.parameters())
-    if not options and count != known.parameters:
-        raise InputError(f"This timm builds it with {count:,} parameters, not {known.parameters:,}.")
-    return module, (torch.empty(BATCH_SIZE, options.get("in_chans", 3), side, side),), {}
+
+    def build() -> nn.Module:
+        module: nn.Module = timm.create_model(base, **{"num_classes": 1000, **variant, **options})
+        count = sum(parameter.numel() for parameter in module.parameters())
+        if not options and count != known.parameters:
+            raise InputError(f"This timm builds it with {count:,} parameters, not {known.parameters:,}.")
+        return module
+
+    return Definition(name, known.family, build, (Input((options.get("in_chans", 3), side, side)),))
 
 
-def _torchvision(name: str, side: int, options: dict[str, Any]) -> Built:
-    import torchvision
-
-    # RegNet computes its widths with tensors, which need values.
-    with torch.device("cpu" if name.startswith("regnet") else "meta"):
-        module = torchvision.models.get_model(name, **options)
-    return module, (torch.empty(BATCH_SIZE, 3, side, side),), {}
+def _torchvision(name: str, side: int, options: dict[str, Any]) -> Definition:
+    return torchvision_definition(name, side)
 
 
-def _transformers(name: str, length: int, options: dict[str, Any]) -> Built:
-    import transformers
-
+def _transformers(name: str, length: int, options: dict[str, Any]) -> Definition:
     described = tomllib.loads((DATA / "transformers.toml").read_text(encoding="utf-8"))[name]
-    model_class = getattr(transformers, described["class"])
-    config = model_class.config_class(**described.get("config", {}), **options, use_cache=False)
-    inputs = {
-        key: torch.zeros(
-            [BATCH_SIZE, *(length if dim == "length" else dim for dim in shape)], dtype=dtype, device="cpu"
-        )
+    inputs = tuple(
+        Input(tuple(length if dim == "length" else dim for dim in shape), dtype, keyword=key)
         for kind, dtype in (("floats", torch.float32), ("integers", torch.int64))
         for key, shape in described.get(kind, {}).items()
-    }
-    return model_class(config), (), inputs
+    )
+
+    def build() -> nn.Module:
+        module = build_model(described["class"], described.get("config", {}))
+        for parent in list(module.modules()):
+            if type(layer := getattr(parent, "mlp", None)).__name__ == "SwitchTransformersSparseMLP":
+                parent.mlp = _EvenlyRouted(layer)
+        return module
+
+    return Definition(name, name, build, inputs)
 
 
-BUILDERS: dict[str, Callable[[str, int, dict[str, Any]], Built]] = {
+class _EvenlyRouted(nn.Module):
+    """A layer of experts whose shapes do not depend on the data: each gets an equal share of the tokens."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.router = layer.router.classifier
+        self.experts = nn.ModuleList(layer.experts.values())
+
+    def forward(self, tokens: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+        weights: torch.Tensor = self.router(tokens).softmax(-1).amax(-1, keepdim=True)
+        shares = tokens.chunk(len(self.experts), dim=1)
+        return weights * torch.cat(
+            [expert(share) for expert, share in zip(self.experts, shares, strict=True)], 1
+        )
+
+
+BUILDERS: dict[str, Callable[[str, int, dict[str, Any]], Definition]] = {
+    "elasticflow": build_speech_model,
     "timm": _timm,
     "torchvision": _torchvision,
     "transformers": _transformers,
@@ -82,16 +102,3 @@ def _split_options(text: str) -> tuple[str, dict[str, Any]]:
     first, *options = text.split(",")
     pairs = (option.split("=") for option in options)
     return first, {key: int(value) if value.isdecimal() else value for key, value in pairs}
-
-
-class _SkipInitialization(TorchFunctionMode):
-    """Drawing random weights is most of the time that building a model takes, even with no storage."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        target = args[0] if args else (kwargs or {}).get("tensor")
-        if name.endswith(("normal_", "uniform_", "erfinv_", "constant_", "fill_", "zero_", "clamp_")) and (
-            isinstance(target, nn.Parameter)
-        ):
-            return target
-        return func(*args, **(kwargs or {}))

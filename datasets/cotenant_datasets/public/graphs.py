@@ -1,5 +1,6 @@
 """The graph for any model in the public rows. Captured ones are kept in the cache folder."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from cotenant.extras import needs_extra
 from cotenant.files import cache_folder, write_atomically
 from cotenant.graphs.file import read_graph
 from cotenant.graphs.graph import Graph
+from cotenant.zoo import zoo_graph
 from cotenant_datasets.public import chains
 
 
@@ -20,8 +22,6 @@ def graph_for(model: str) -> Graph:
     if model.startswith(f"{chains.PREFIX}/"):
         return chains.Chain.from_name(model).graph()
     if is_in_zoo(model):
-        from cotenant.zoo import zoo_graph
-
         return zoo_graph(model)
     path, failure = _cache_files(model)
     if path.exists():
@@ -68,6 +68,8 @@ def fill_cache(models: Iterable[str], *, retry: bool = False) -> dict[str, str]:
 
 def file_stem(model: str) -> str:
     """A name for the model's file that every file system takes."""
+    if model.startswith(f"{chains.PREFIX}/"):
+        return f"{chains.PREFIX}--{hashlib.sha256(model.encode()).hexdigest()[:16]}"
     return quote(model.replace("/", "--"), safe="@,=")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from cotenant.schemas.request import Job, Optimizer
 from cotenant.table.runs import Row, Run
+from cotenant_datasets.public.importers.gavel_parallel import read_parallel
 from cotenant_datasets.public.sharing import in_company
 
 GPUS = {"k80": "k80", "p100": "p100-pcie-16gb", "v100": "v100-sxm2-16gb"}
@@ -19,11 +20,11 @@ WORKLOAD = re.compile(r"([\w-]+)(?: \(batch size (\d+)\))?")
 MODELS: dict[str, tuple[str, Optimizer]] = {
     "ResNet-18": ("resnet18-cifar", "sgd_momentum"),
     "ResNet-50": ("torchvision/resnet50@224", "sgd_momentum"),
-    "Transformer": ("gavel-transformer", "adam"),
-    "LM": ("gavel-lm", "sgd"),
-    "Recommendation": ("gavel-recommendation", "adam"),
-    "CycleGAN": ("gavel-cyclegan", "adam"),
-    "A3C": ("gavel-a3c", "adam"),
+    "Transformer": ("transformer-multi30k", "adam"),
+    "LM": ("lstm-wikitext2", "sgd"),
+    "Recommendation": ("autoencoder-movielens", "adam"),
+    "CycleGAN": ("cyclegan", "adam"),
+    "A3C": ("a3c-pong", "adam"),
 }
 # Bound by the host or a simulator, so that no graph describes their step.
 BLACK_BOXES = {"Recommendation", "A3C"}
@@ -34,21 +35,24 @@ DOUBTFUL_SOLO_SITE = "gavel-2019-p100"
 
 
 def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
+    on_several_gpus: list[Run] = []
     for year in (2020, 2019):
         document = json.loads((folder / f"throughputs_{year}.json").read_bytes())
         # The `_unconsolidated` blocks repeat these pairs.
         for card, gpu in GPUS.items():
             site = f"gavel-{year}-{card}"
             campaign = Run(gpu=gpu, site=site, sharing="mps" if site == MPS_SITE else "time_slice", rows=())
-            yield from _read_campaign(document[card], campaign, left_out)
+            yield from _read_campaign(document[card], campaign)
+            if year == 2020:
+                on_several_gpus += read_parallel(document, card, campaign, _solo_row)
+    yield from on_several_gpus
 
 
-def _read_campaign(speeds: dict[str, dict[str, Any]], campaign: Run, left_out: Counter[str]) -> Iterator[Run]:
+def _read_campaign(speeds: dict[str, dict[str, Any]], campaign: Run) -> Iterator[Run]:
     alone: dict[str, Row] = {}
     for key, partners in speeds.items():
         name, gpu_count = ast.literal_eval(key) if key.startswith("(") else (key, 1)
         if gpu_count > 1:
-            left_out["several GPUs"] += 1
             continue
         alone[key] = _solo_row(name, partners["null"], campaign)
         yield replace(campaign, rows=(alone[key],), status="ok" if partners["null"] else "failed")

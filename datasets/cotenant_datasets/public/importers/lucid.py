@@ -12,20 +12,19 @@ from cotenant_datasets.public.sharing import in_company
 GPU, SITE = "rtx-3090", "lucid"
 MODELS: dict[str, tuple[str, Optimizer]] = {
     "ResNet18": ("resnet18-cifar", "sgd_momentum"),
-    "VGG": ("lucid-vgg", "sgd_momentum"),
-    "MobileNetV2": ("lucid-mobilenetv2", "sgd_momentum"),
-    "EfficientNet": ("lucid-efficientnet", "sgd_momentum"),
+    "VGG": ("vgg11-cifar", "sgd_momentum"),
+    "MobileNetV2": ("mobilenet_v2-cifar", "sgd_momentum"),
+    "EfficientNet": ("efficientnet-cifar", "sgd_momentum"),
     "MobileNetV3": ("torchvision/mobilenet_v3_small@224", "sgd"),
     "ResNet50": ("torchvision/resnet50@224", "sgd"),
-    "DCGAN": ("lucid-dcgan", "adam"),
-    "PointNet": ("lucid-pointnet", "adam"),
-    "LSTM": ("lucid-lstm", "sgd"),
-    "NeuMF": ("lucid-neumf", "sgd_momentum"),
+    "DCGAN": ("dcgan", "adam"),
+    "PointNet": ("pointnet", "adam"),
+    "LSTM": ("lstm-wikitext2", "sgd"),
+    "NeuMF": ("neumf", "sgd_momentum"),
     "BERT": ("transformers/bert-base-question-answering@384", "adamw"),
-    "Transformer": ("lucid-transformer", "adam"),
-    # The default policies of stable-baselines3, for LunarLander and BipedalWalker.
-    "PPO": ("chain/8/64-64/tanh/4/", "adam"),
-    "TD3": ("chain/24/400-300/relu/4/tanh", "adam"),
+    "Transformer": ("transformer-multi30k-untied", "adam"),
+    "PPO": ("ppo-lunarlander", "adam"),
+    "TD3": ("td3-bipedalwalker", "adam"),
 }
 # Bound by a simulator. Their solo speed is not in samples, and their speed in a pair is a placeholder.
 BLACK_BOXES = {"PPO", "TD3"}

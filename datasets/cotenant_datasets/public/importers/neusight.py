@@ -14,7 +14,10 @@ MODELS = {
     "gpt3_xl": "gpt3-xl",
     "gpt3_27": "gpt3-2.7b",
     "opt_13": "opt-1.3b",
+    "switchxl4": "switch-xl-4",
 }
+# It ran with a patched expert layer. Its graph gives each expert an equal share of the tokens.
+APPROXIMATE = "switchxl4"
 # Folder: site. The folders are named as the driver names the cards.
 SITES = {
     "NVIDIA_H100_80GB_HBM3": "h100",
@@ -31,9 +34,6 @@ def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
     for card, site in SITES.items():
         for path in sorted((folder / "label" / card).glob("*-train-*.json")):
             name, _, seq_len, batch_size = path.stem.split("-")
-            if name not in MODELS:
-                left_out["switchxl4 ran with a patched expert layer"] += 1
-                continue
             job = Job(
                 model=f"transformers/{MODELS[name]}@{seq_len}",
                 batch_size=int(batch_size),
@@ -41,5 +41,6 @@ def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
                 attention="eager",
             )
             step_time_ms = json.loads(path.read_bytes())["e2e_latency"]
-            row = Row(job, step_time_ms=step_time_ms, other={"gradients_resident": True})
+            flags = {"gradients_resident": True, "approximate_graph": name == APPROXIMATE}
+            row = Row(job, step_time_ms=step_time_ms, other={**flags})
             yield Run(gpu=card.replace("_", " "), site=f"neusight-{site}", rows=(row,))

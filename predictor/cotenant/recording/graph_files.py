@@ -1,0 +1,27 @@
+"""The graphs of a table's own models, which lie in a folder beside it."""
+
+import itertools
+import re
+from pathlib import Path
+
+from cotenant.graphs.file import encode_graph, read_graph
+from cotenant.graphs.graph import Graph
+
+
+def graphs_folder(table: Path) -> Path:
+    return table.with_name(f"{table.stem}-graphs")
+
+
+def save_beside(table: Path, name: str, graph: Graph) -> str:
+    """Gives the table's `model` cell. Earlier rows keep their graph: a changed model gets a new name."""
+    folder = graphs_folder(table)
+    folder.mkdir(exist_ok=True)
+    stem = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-80:].strip(".-") or "model"
+    for number in itertools.count(1):
+        path = folder / f"{stem}{f'-{number}' if number > 1 else ''}.json.gz"
+        if not path.exists():
+            graph.save(path)
+        elif encode_graph(read_graph(path)) != encode_graph(graph):
+            continue
+        break
+    return f"{folder.name}/{path.name}"
