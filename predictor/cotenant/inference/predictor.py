@@ -1,71 +1,100 @@
-"""The library's way in."""
+"""The library's way in. Each route of the service has its method here."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from cotenant.bundles.contents import Card
 from cotenant.bundles.folder import SHIPPED, read_bundle
 from cotenant.errors import InputError
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine
+from cotenant.gpus.spec import GpuSpec
+from cotenant.graphs.store import GraphStore
+from cotenant.inference.batch import batch_results
+from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.inference.candidates import candidate
+from cotenant.inference.engine import DEFAULT_CACHE_SIZE
+from cotenant.inference.largest_batch import max_batch_size
 from cotenant.inference.models import Models
+from cotenant.inference.registration import Dims, GraphSource, default_store_folder, register
+from cotenant.inference.replies import replies
+from cotenant.placement.ranking import place
 from cotenant.schemas.base import parse
+from cotenant.schemas.batch import BatchPrediction, BatchRequest
+from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest
+from cotenant.schemas.listings import ModelEntry, RegisteredGraph
+from cotenant.schemas.placement import Placement, PlaceRequest
 from cotenant.schemas.reply import Prediction
 from cotenant.schemas.request import PredictRequest
 
-_JOB_ESTIMATES = (
-    *("step_time_ms", "solo_step_time_ms", "slowdown", "samples_per_s", "memory_mib", "utilization_pct"),
-)
+FilePath = str | os.PathLike[str]
 
 
 class Predictor:
-    """Predicts from the shipped bundle, or from the one in the folder `bundle`. Threads may share it."""
+    """Predicts from the shipped bundle, or from the one in the folder `bundle`. Threads may share it.
 
-    def __init__(self, bundle: str | os.PathLike[str] | None = None) -> None:
-        self._bundle = read_bundle(SHIPPED if bundle is None else Path(bundle))
-        self._engine = Engine.of(self._bundle, Models(self._bundle.local_graphs), Catalog())
+    `gpu_catalog` is a file of more cards, `graph_store` the folder of registered graphs (by default the one
+    that `cotenant serve` uses), and `cache_size` the number of solo profiles that are kept.
+
+    A method takes its route's body as a dict or a pydantic model, and raises `InputError` for a bad one.
+    """
+
+    def __init__(
+        self,
+        bundle: FilePath | None = None,
+        *,
+        gpu_catalog: FilePath | None = None,
+        graph_store: FilePath | None = None,
+        cache_size: int = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        if cache_size < 1:
+            raise InputError("It should be at least 1.", loc=("cache_size",))
+        contents = read_bundle(SHIPPED if bundle is None else Path(bundle))
+        self._store = GraphStore(default_store_folder() if graph_store is None else Path(graph_store))
+        catalog = Catalog(None if gpu_catalog is None else Path(gpu_catalog))
+        models = Models(contents.local_graphs, store=self._store)
+        self._engine = BundleEngine(contents, models, catalog, cache_size=cache_size)
 
     def predict(self, request: PredictRequest | Mapping[str, Any]) -> Prediction:
-        """How these jobs run when they share this GPU. Raises `InputError`."""
-        request = parse(PredictRequest, request)
-        setting = self._engine.setting(request.gpu, request.sharing, request.site)
-        profiles = []
-        for position, job in enumerate(request.jobs):
-            try:
-                profiles.append(self._engine.profile(job, setting))
-            except InputError as error:
-                raise error.within("jobs", position) from None
-        load = request.background
-        background = np.array([[load.memory_mib, load.utilization_pct]]) if load else None
-        groups = self._engine.groups(np.array([[profile.values for profile in profiles]]), background)
+        """How these jobs run when they share this GPU."""
+        (reply,) = replies(self._engine, [candidate(self._engine, parse(PredictRequest, request))])
+        return Prediction.model_validate(reply)
 
-        def estimate(values: Any) -> dict[str, float]:
-            return dict(zip(("value", "low", "high"), values.tolist(), strict=True))
+    def predict_batch(self, request: BatchRequest | Mapping[str, Any]) -> BatchPrediction:
+        """Many predictions at once. A bad request gets a result with `detail`, and spoils no other."""
+        parts = batch_results(self._engine, parse(BatchRequest, request).requests)
+        return BatchPrediction.model_validate({"results": (result for part in parts for result in part)})
 
-        shared = setting.notices(len(profiles), background=bool(load and load.utilization_pct))
-        return Prediction.model_validate(
-            {
-                "gpu": setting.gpu.name,
-                "sharing": setting.sharing,
-                "site": setting.site,
-                "fits": bool(groups.fits[0]),
-                "capacity_mib": setting.gpu.memory_mib,
-                "memory_mib": estimate(groups.device_memory_mib[0]),
-                "utilization_pct": estimate(groups.device_utilization_pct[0]),
-                "jobs": [
-                    {"id": job.id, "bottleneck": profile.bottleneck}
-                    | {name: estimate(getattr(groups, name)[0, position]) for name in _JOB_ESTIMATES}
-                    for position, (job, profile) in enumerate(zip(request.jobs, profiles, strict=True))
-                ],
-                "warnings": [notice._asdict() for notice in shared]
-                + [
-                    {**notice._asdict(), "job": position}
-                    for position, profile in enumerate(profiles)
-                    for notice in profile.notices
-                ],
-                "bundle_version": self._bundle.card.version,
-            }
-        )
+    def max_batch_size(self, request: MaxBatchSizeRequest | Mapping[str, Any]) -> MaxBatchSize:
+        """The largest batch of `job` that fits beside `jobs`."""
+        return MaxBatchSize.model_validate(max_batch_size(self._engine, parse(MaxBatchSizeRequest, request)))
+
+    def place(self, request: PlaceRequest | Mapping[str, Any]) -> Placement:
+        """The devices that could take `job`, best first, and why the others cannot."""
+        placement = place(self._engine, parse(PlaceRequest, request))
+        return Placement.model_validate(placement | {"bundle_version": self._engine.version})
+
+    def register_graph(self, graph: GraphSource, *, dims: Dims | None = None) -> RegisteredGraph:
+        """Store a `Graph`, or a graph file or an ONNX file (its path or its bytes), as `POST /graphs` does.
+
+        `dims` binds the axes that an ONNX file leaves open.
+        """
+        return register(self._store, graph, dims)
+
+    def models(self) -> list[ModelEntry]:
+        """The zoo's models and the bundle's own."""
+        return [entry.model_copy(deep=True) for entry in self._engine.models.entries]
+
+    def gpus(self) -> list[GpuSpec]:
+        """The catalog's whole cards. Their MIG slices can be named too."""
+        return list(self._engine.catalog.specs)
+
+    def bundle(self) -> Card:
+        """The bundle's version, the data that it was trained on and its held-out errors."""
+        return self._engine.bundle.card
+
+
+def engine_of(predictor: Predictor) -> BundleEngine:
+    """For Cotenant's own packages: the engine is not part of the public interface."""
+    return predictor._engine

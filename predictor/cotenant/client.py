@@ -1,0 +1,179 @@
+"""A client of the service, with the same methods as `Predictor`."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from cotenant.bundles.contents import Card
+from cotenant.errors import CotenantError, InputError, quoted
+from cotenant.gpus.spec import GpuSpec
+from cotenant.graphs.file import encode_graph
+from cotenant.graphs.graph import Graph
+from cotenant.inference.registration import Dims, GraphSource
+from cotenant.schemas.batch import BatchPrediction, BatchRequest, Refusal
+from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest
+from cotenant.schemas.listings import ModelEntry, RegisteredGraph
+from cotenant.schemas.placement import Placement, PlaceRequest
+from cotenant.schemas.reply import Prediction
+from cotenant.schemas.request import PredictRequest
+
+if TYPE_CHECKING:
+    import httpx
+
+ReplyT = TypeVar("ReplyT")
+
+_LONGEST_PAUSE_S = 5.0
+
+
+class ServiceError(CotenantError):
+    """The service could not be reached, or did not answer. `status` is None when there was no reply."""
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Client:
+    """Raises `InputError` for a bad request, as `Predictor` does, and `ServiceError` for anything else.
+
+    `timeout_s` bounds each wait: to connect, to send and to read. A busy service or a broken connection is
+    tried `retries` more times, which is safe on every route; a timeout is not. Threads may share a client.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        token: str | None = None,
+        timeout_s: float = 30,
+        retries: int = 2,
+    ) -> None:
+        import httpx  # not at the top: it would slow every `import cotenant`
+
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InputError(f"{quoted(url)} is not an address like 'http://127.0.0.1:8000'.", loc=("url",))
+        if token and not (token.isascii() and token.strip().isprintable()):
+            raise InputError("A token is printable ASCII.", loc=("token",))
+        headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._http = httpx.Client(base_url=address, headers=headers, timeout=timeout_s)
+        self._name = str(address.copy_with(userinfo=b""))
+        self._timeout_s, self._retries = timeout_s, retries
+
+    def predict(self, request: PredictRequest | Mapping[str, Any]) -> Prediction:
+        return self._post("/predict", request, Prediction)
+
+    def predict_batch(self, request: BatchRequest | Mapping[str, Any]) -> BatchPrediction:
+        batch = self._post("/predict/batch", request, BatchPrediction)
+        for result in batch.results:
+            if isinstance(result, Refusal):
+                _drop_body(result)
+        return batch
+
+    def max_batch_size(self, request: MaxBatchSizeRequest | Mapping[str, Any]) -> MaxBatchSize:
+        return self._post("/max-batch-size", request, MaxBatchSize)
+
+    def place(self, request: PlaceRequest | Mapping[str, Any]) -> Placement:
+        return self._post("/place", request, Placement)
+
+    def register_graph(self, graph: GraphSource, *, dims: Dims | None = None) -> RegisteredGraph:
+        """Upload a `Graph`, or a graph file or an ONNX file (its path or its bytes)."""
+        query = {"dim": [f"{name}={value}" for name, value in (dims or {}).items()]}
+        options = {"params": query, "headers": {"Content-Type": "application/octet-stream"}}
+        if isinstance(graph, Graph | bytes):
+            content = encode_graph(graph) if isinstance(graph, Graph) else graph
+            return self._call("POST", "/graphs", RegisteredGraph, content=content, **options)
+        try:
+            with Path(graph).open("rb") as file:
+                return self._call("POST", "/graphs", RegisteredGraph, content=file, **options)
+        except OSError as error:
+            raise InputError(f"Cannot read {graph}: {error.strerror}.", type="unreadable_file") from None
+
+    def models(self) -> list[ModelEntry]:
+        return self._call("GET", "/models", list[ModelEntry])
+
+    def gpus(self) -> list[GpuSpec]:
+        # A specification refuses unknown fields, and a newer service may list more of them.
+        entries = self._call("GET", "/gpus", list[dict[str, Any]])
+        return [GpuSpec(**{k: v for k, v in entry.items() if k in GpuSpec.model_fields}) for entry in entries]
+
+    def bundle(self) -> Card:
+        return self._call("GET", "/bundle", Card)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _post(self, path: str, request: object, reply: type[ReplyT]) -> ReplyT:
+        content = json.dumps(request, default=_plain).encode()
+        return self._call("POST", path, reply, content=content, headers={"Content-Type": "application/json"})
+
+    def _call(self, method: str, path: str, reply: type[ReplyT], **options: Any) -> ReplyT:
+        response = self._send(method, path, options)
+        status = response.status_code
+        try:
+            if status == 200:
+                return TypeAdapter(reply).validate_json(response.content)
+            refusal = _drop_body(Refusal.model_validate_json(response.content))
+        except ValidationError:
+            message = f"{self._name} answered {status}, but not as Cotenant does: {quoted(response.text)}"
+            raise ServiceError(message, status=status) from None
+        if status in (413, 422) and refusal.detail:
+            raise InputError.from_detail(refusal.model_dump()["detail"])
+        reasons = " ".join(problem.msg for problem in refusal.detail)
+        raise ServiceError(f"{self._name} answered {status}: {reasons}", status=status)
+
+    def _send(self, method: str, path: str, options: Mapping[str, Any]) -> "httpx.Response":
+        import httpx
+
+        attempt = 0
+        while True:
+            pause_s = 0.1 * 2**attempt
+            try:
+                response = self._http.request(method, path, **options)
+                if response.status_code != 503 or attempt >= self._retries:
+                    return response
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause_s = float(asked)
+            except httpx.TimeoutException:
+                raise ServiceError(f"{self._name} did not answer within {self._timeout_s:g} s.") from None
+            except httpx.RequestError as error:
+                if attempt >= self._retries:
+                    raise ServiceError(f"Cannot reach {self._name}: {error}.") from None
+            time.sleep(min(pause_s, _LONGEST_PAUSE_S))
+            attempt += 1
+            if hasattr(options.get("content"), "seek"):
+                options["content"].seek(0)
+
+
+def _plain(value: Any) -> object:
+    """What `Predictor` takes and JSON does not: models, other mappings, paths and NumPy's numbers."""
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in value.model_fields_set}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"{quoted(value)} cannot be sent as JSON.")
+
+
+def _drop_body(refusal: Refusal) -> Refusal:
+    for problem in refusal.detail:
+        if problem.loc[:1] == ["body"]:
+            del problem.loc[0]
+    return refusal

@@ -1,0 +1,31 @@
+"""Many requests at once, each with its own answer or refusal."""
+
+from collections.abc import Iterator, Sequence
+
+from cotenant.errors import InputError, Location
+from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.inference.candidates import Candidate, candidate
+from cotenant.inference.replies import Document, replies
+from cotenant.schemas.base import parse
+from cotenant.schemas.request import PredictRequest
+
+# Enough to spread the job level's fixed cost, and few enough for the work to stay in the processor's cache.
+_REQUESTS_PER_PART = 128
+
+
+def batch_results(
+    engine: BundleEngine, requests: Sequence[object], *, within: Location = ()
+) -> Iterator[list[Document]]:
+    """The results in order, a part at a time. A refusal's location starts with `within`."""
+    for start in range(0, len(requests), _REQUESTS_PER_PART):
+        candidates: list[Candidate] = []
+        refusals: dict[int, Document] = {}
+        for offset, request in enumerate(requests[start : start + _REQUESTS_PER_PART]):
+            try:
+                candidates.append(candidate(engine, parse(PredictRequest, request)))
+            except InputError as error:
+                refusals[offset] = {"detail": error.within(*within, "requests", start + offset).detail}
+        results = replies(engine, candidates)
+        for offset, refusal in refusals.items():
+            results.insert(offset, refusal)
+        yield results

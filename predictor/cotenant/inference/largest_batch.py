@@ -1,0 +1,49 @@
+"""The largest batch of one job that fits beside its neighbours."""
+
+from collections.abc import Callable
+
+from cotenant.errors import InputError
+from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.inference.candidates import Candidate, profiles_of
+from cotenant.inference.replies import Document, replies
+from cotenant.schemas.largest_batch import MaxBatchSizeRequest
+from cotenant.schemas.request import Device, PredictRequest
+
+LARGEST_BATCH_SIZE = 2**24
+"""The most that a job's `batch_size` takes."""
+
+
+def max_batch_size(engine: BundleEngine, request: MaxBatchSizeRequest) -> Document:
+    """In the form of `MaxBatchSize`. It fits as `/predict` has it: by the high end of the memory."""
+    if request.job.solo and request.job.solo.model_dump(exclude_none=True):
+        message = (
+            "Measured values hold for one batch size only. Leave them out; its neighbours may have them."
+        )
+        raise InputError(message, loc=("job", "solo"))
+    setting = engine.setting(request.gpu, request.sharing, request.site)
+    neighbours = profiles_of(engine, request.jobs, setting)
+    device = {name: getattr(request, name) for name in Device.model_fields}
+
+    def predict(batch_size: int) -> Document:
+        job = request.job.model_copy(update={"batch_size": batch_size})
+        try:
+            profile = engine.profile(job, setting)
+        except InputError as error:
+            raise error.within("job") from None
+        group = PredictRequest(**device, jobs=[*request.jobs, job])
+        return replies(engine, [Candidate(group, setting, [*neighbours, profile])])[0]
+
+    largest = largest_that(lambda batch_size: predict(batch_size)["fits"], start=request.job.batch_size)
+    return {"max_batch_size": largest, "prediction": predict(max(largest, 1))}
+
+
+def largest_that(fits: Callable[[int], bool], *, start: int) -> int:
+    """Doubles and then bisects, since memory never falls as the batch grows. Gives 0 when nothing fits."""
+    good, bad, trial = 0, LARGEST_BATCH_SIZE + 1, start
+    while bad - good > 1:
+        if fits(trial):
+            good = trial
+        else:
+            bad = trial
+        trial = min(2 * good, (good + bad) // 2) if good else bad // 2
+    return good
