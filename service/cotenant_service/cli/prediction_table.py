@@ -1,0 +1,65 @@
+"""A prediction as a table for people."""
+
+from rich.console import Console
+from rich.table import Table
+
+from cotenant.schemas.reply import Estimate, Prediction
+
+_ROWS = {
+    "step time, ms": "step_time_ms",
+    "  alone, ms": "solo_step_time_ms",
+    "slowdown": "slowdown",
+    "samples/s": "samples_per_s",
+    "memory, MiB": "memory_mib",
+    "utilization, %": "utilization_pct",
+    "sync time, ms": "sync_time_ms",
+    "scaling efficiency": "scaling_efficiency",
+}
+_LABEL_WIDTH, _JOB_WIDTH = 18, 28
+
+
+def print_prediction(prediction: Prediction, models: list[str]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    site = f", site {printable(prediction.site)}" if prediction.site else ""
+    verdict = "fits" if prediction.fits else "DOES NOT FIT"
+    console.print(f"{printable(prediction.gpu)}, {prediction.sharing}{site}: {verdict}", style="bold")
+    console.print(f"memory       {_estimate(prediction.memory_mib)} of {prediction.capacity_mib:,.0f} MiB")
+    console.print(f"utilization  {_estimate(prediction.utilization_pct)} %")
+
+    names = [
+        printable(model if job.id is None else f"{job.id}: {model}")
+        for job, model in zip(prediction.jobs, models, strict=True)
+    ]
+    # A column for each job, and as many tables as it takes not to squeeze them.
+    abreast = max(1, (console.width - _LABEL_WIDTH) // _JOB_WIDTH)
+    for start in range(0, len(names), abreast):
+        jobs = prediction.jobs[start : start + abreast]
+        table = Table(box=None, pad_edge=False)
+        table.add_column(no_wrap=True)
+        for name in names[start : start + abreast]:
+            table.add_column(name, justify="right", overflow="fold")
+        for label, field in _ROWS.items():
+            if any(estimates := [getattr(job, field) for job in jobs]):
+                table.add_row(label, *(_estimate(each) if each else "-" for each in estimates))
+        table.add_row("bottleneck alone", *(job.bottleneck for job in jobs))
+        console.print()
+        console.print(table)
+
+    console.print(
+        f"\nIn brackets, 90% intervals. Bundle {printable(prediction.bundle_version)}.", style="dim"
+    )
+    for warning in prediction.warnings:
+        about = "" if warning.job is None else f" ({names[warning.job]})"
+        console.print(f"warning: {warning.code}{about}: {printable(warning.message)}", soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """A user's text without the characters that would steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _estimate(estimate: Estimate) -> str:
+    size = abs(estimate.value)
+    decimals = 0 if size >= 100 else 1 if size >= 10 else 2
+    value, low, high = (f"{number:,.{decimals}f}" for number in (estimate.value, estimate.low, estimate.high))
+    return value if low == high else f"{value} ({low}-{high})"

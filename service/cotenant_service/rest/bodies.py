@@ -1,0 +1,56 @@
+"""Reading a request's body within its limits, and writing a reply's."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from cotenant_service.rest.errors import HttpError
+from cotenant_service.rest.service import service_of
+
+MIB = 2**20
+
+
+async def body_parts(request: Request, limit_mib: float) -> AsyncIterator[bytes]:
+    """Refuses a body that declares too large a size before it reads any of it."""
+    limit_bytes = limit_mib * MIB
+    for name, value in request.scope["headers"]:
+        if name == b"content-length" and value.isdigit() and float(value) > limit_bytes:
+            raise _too_large(limit_mib)
+    timeout_s = service_of(request).settings.body_timeout_s
+    size_bytes, more = 0, True
+    while more:
+        try:
+            async with asyncio.timeout(timeout_s):
+                message = await request.receive()
+        except TimeoutError:
+            problem = f"No more of the body arrived for {timeout_s:g} s."
+            raise HttpError(
+                408, problem, type="timeout", loc=["body"], headers={"Connection": "close"}
+            ) from None
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        part, more = message.get("body", b""), message.get("more_body", False)
+        size_bytes += len(part)
+        if size_bytes > limit_bytes:
+            raise _too_large(limit_mib)
+        yield part
+
+
+async def read_body(request: Request, *, limit_mib: float | None = None) -> bytes:
+    """The whole body, within the setting `max_body_mib` unless the route has a limit of its own."""
+    limit_mib = limit_mib or service_of(request).settings.max_body_mib
+    return b"".join([part async for part in body_parts(request, limit_mib)])
+
+
+def json_response(content: object) -> Response:
+    """From a pydantic model, plain values, or bytes that are JSON already."""
+    return Response(
+        content if isinstance(content, bytes) else to_json(content), media_type="application/json"
+    )
+
+
+def _too_large(limit_mib: float) -> HttpError:
+    return HttpError(413, f"The body is over the limit of {limit_mib:g} MiB.", type="too_large", loc=["body"])

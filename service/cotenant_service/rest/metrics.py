@@ -1,0 +1,99 @@
+"""Prometheus metrics. No label holds a caller's text, so the number of series is bounded.
+
+With several workers prometheus_client keeps each one's values in a shared folder, and a scrape sums them.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import Metric
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+
+from cotenant.cache import BoundedCache
+
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+disable_created_metrics()  # several workers cannot have them, and one worker should look the same
+
+REQUESTS = Counter("cotenant_requests", "Requests that were answered.", ["route", "status"])
+ERRORS = Counter("cotenant_errors", "Refused or failed requests and batch items.", ["cause"])
+LATENCY = Histogram("cotenant_request_duration_seconds", "Time to answer.", ["route"], buckets=_BUCKETS_S)
+CACHE_HITS = Counter("cotenant_profile_cache_hits", "Solo profiles that were in the cache.")
+CACHE_MISSES = Counter("cotenant_profile_cache_misses", "Solo profiles that had to be computed.")
+WARNINGS = Counter("cotenant_warnings", "Warnings in predictions.", ["code"])
+BUNDLE = Gauge(
+    "cotenant_bundle_info", "1 for a bundle being served.", ["version"], multiprocess_mode="livemax"
+)
+BUNDLE_CHANGES = Counter("cotenant_bundle_changes", "New bundles, once for each worker.", ["outcome"])
+DROPPED_LOG_LINES = Counter("cotenant_dropped_log_lines", "Lines dropped because nothing read the log.")
+
+
+@cache
+def series(metric: Counter | Histogram, *labels: object) -> Any:
+    """`metric.labels`, which is slow enough to be worth remembering."""
+    return metric.labels(*labels)
+
+
+def count_results(results: Iterable[Mapping[str, Any]]) -> None:
+    """The warnings of predictions and the causes of a batch's refusals."""
+    for result in results:
+        if "detail" in result:
+            series(ERRORS, result["detail"][0]["type"]).inc()
+        for warning in result.get("warnings", ()):
+            series(WARNINGS, warning["code"]).inc()
+
+
+class CacheCounter:
+    """Carries a cache's own counts over to the metrics."""
+
+    def __init__(self, cache: BoundedCache[Any]) -> None:
+        self._cache = cache
+        self._hits, self._misses = cache.hits, cache.misses
+
+    def update(self) -> None:
+        hits, misses = self._cache.hits, self._cache.misses
+        if hits > self._hits:
+            CACHE_HITS.inc(hits - self._hits)
+        if misses > self._misses:
+            CACHE_MISSES.inc(misses - self._misses)
+        self._hits, self._misses = hits, misses
+
+
+def exposition() -> bytes:
+    return generate_latest(_Scrape())
+
+
+class _Scrape:
+    def collect(self) -> Iterator[Metric]:
+        registry = REGISTRY
+        if folder := os.environ.get(FOLDER_VARIABLE):
+            _forget_dead_workers(Path(folder))
+            registry = CollectorRegistry()
+            MultiProcessCollector(registry)
+        for metric in registry.collect():
+            if metric.name == "cotenant_bundle_info":
+                # A shared series cannot be removed, so a replaced bundle's is set to zero.
+                metric.samples = [sample for sample in metric.samples if sample.value]
+            yield metric
+
+
+def _forget_dead_workers(folder: Path) -> None:
+    for path in folder.glob("gauge_live*.db"):
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except OSError:
+            mark_process_dead(pid)

@@ -1,0 +1,47 @@
+"""The OpenAPI document: what FastAPI cannot see of routes that read their own bodies."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from cotenant.schemas.batch import Refusal
+
+Responses = dict[int | str, dict[str, Any]]
+
+GUARD_REFUSALS: Responses = {
+    401: {"model": Refusal, "description": "The service has a token, and the request lacks it."},
+    503: {"model": Refusal, "description": "Too much work is in flight. `Retry-After` says when to return."},
+}
+BODY_REFUSALS: Responses = {
+    408: {"model": Refusal, "description": "The body stopped arriving."},
+    413: {"model": Refusal, "description": "The body is over its limit."},
+    422: {"model": Refusal, "description": "Bad input. `loc` names the field and `msg` the fix."},
+}
+
+
+def json_body(schema: type[BaseModel], examples: Mapping[str, Any]) -> dict[str, Any]:
+    definition = schema.model_json_schema(ref_template="#/components/schemas/{model}")
+    content = {"schema": definition, "examples": {name: {"value": body} for name, body in examples.items()}}
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+def complete(document: dict[str, Any], *, guarded: bool, open_paths: Collection[str]) -> dict[str, Any]:
+    """Move the bodies' schemas to the components, and say which routes need the token."""
+    components = document.setdefault("components", {})
+    schemas = components.setdefault("schemas", {})
+    if guarded:
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            if path in open_paths:
+                for status in GUARD_REFUSALS:
+                    operation["responses"].pop(str(status), None)
+            elif guarded:
+                operation["security"] = [{"token": []}]
+            content = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+            if "title" in content.get("schema", {}):
+                schema = dict(content["schema"])
+                schemas.update(schema.pop("$defs", {}) | {schema["title"]: schema})
+                content["schema"] = {"$ref": f"#/components/schemas/{schema['title']}"}
+    return document

@@ -1,0 +1,71 @@
+"""Single predictions: cached jobs are answered on the event loop, together with any that arrive with them."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakValueDictionary
+
+from cotenant.errors import InputError
+from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.inference.candidates import Candidate, candidate, uncached_jobs
+from cotenant.inference.replies import Document, replies
+from cotenant.schemas.request import PredictRequest
+
+_THREADS = 8
+# The job level's work grows with the square of a group's size.
+_LARGEST_GROUP_ON_THE_LOOP = 8
+
+
+class Predictions:
+    def __init__(self) -> None:
+        # Its own threads, so that a new job never waits behind a queue of batches.
+        self._threads = ThreadPoolExecutor(_THREADS, "profile")
+        self._loading: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._waiting: dict[BundleEngine, list[tuple[Candidate, asyncio.Future[Document]]]] = {}
+
+    async def predict(self, engine: BundleEngine, request: PredictRequest) -> Document:
+        loop = asyncio.get_running_loop()
+        if uncached_jobs(engine, request):
+            ready = await self._compute(engine, request)
+        else:
+            ready = candidate(engine, request)
+        if len(request.jobs) > _LARGEST_GROUP_ON_THE_LOOP:
+            return (await loop.run_in_executor(self._threads, replies, engine, [ready]))[0]
+        # Most of the job level's cost is the same for one group as for dozens. Requests that were read in
+        # the same turn of the loop therefore share a run; none waits for one that has yet to arrive.
+        if not self._waiting:
+            loop.call_soon(self._answer_all)
+        reply: asyncio.Future[Document] = loop.create_future()
+        self._waiting.setdefault(engine, []).append((ready, reply))
+        return await reply
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _compute(self, engine: BundleEngine, request: PredictRequest) -> Candidate:
+        """One thread at a time for each model: a crowd that asks for a cold graph loads it once."""
+        loop = asyncio.get_running_loop()
+        setting = engine.setting(request.gpu, request.sharing, request.site)
+        profiles = []
+        for position, job in enumerate(request.jobs):
+            if engine.profile_key(job, setting) in engine.profiles:
+                profiles.append(engine.profile(job, setting))
+                continue
+            try:
+                async with self._loading.setdefault(job.model, asyncio.Lock()):
+                    profiles.append(await loop.run_in_executor(self._threads, engine.profile, job, setting))
+            except InputError as error:
+                raise error.within("jobs", position) from None
+        return Candidate(request, setting, profiles)
+
+    def _answer_all(self) -> None:
+        waiting, self._waiting = self._waiting, {}
+        for engine, queue in waiting.items():
+            queue = [(ready, reply) for ready, reply in queue if not reply.cancelled()]
+            try:
+                documents = replies(engine, [ready for ready, _ in queue])
+            except Exception as error:
+                for _, reply in queue:
+                    reply.set_exception(error)
+            else:
+                for (_, reply), document in zip(queue, documents, strict=True):
+                    reply.set_result(document)

@@ -1,0 +1,29 @@
+"""`GET /models`, `/gpus` and `/bundle`."""
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cotenant.bundles.contents import Card
+from cotenant.gpus.spec import GpuSpec
+from cotenant.schemas.listings import ModelEntry
+from cotenant_service.rest.bodies import json_response
+from cotenant_service.rest.service import service_of
+
+router = APIRouter(tags=["listings"])
+
+
+@router.get("/models", response_model=list[ModelEntry], summary="The zoo's models and the bundle's own")
+async def models(request: Request) -> Response:
+    service = service_of(request)
+    return json_response(await service.run(lambda: service.engine.models.entries))
+
+
+@router.get("/gpus", response_model=list[GpuSpec], summary="The catalog's cards")
+async def gpus(request: Request) -> Response:
+    return json_response(service_of(request).engine.catalog.specs)
+
+
+@router.get("/bundle", response_model=Card, summary="The live bundle's version, data and held-out errors")
+async def bundle(request: Request) -> Response:
+    return json_response(service_of(request).engine.bundle.card)

@@ -1,0 +1,32 @@
+"""`GET /healthz`, `/readyz` and `/metrics`."""
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from cotenant.schemas.reply import Reply
+from cotenant_service.rest.metrics import exposition
+from cotenant_service.rest.service import service_of
+
+router = APIRouter(tags=["monitoring"])
+
+
+class Health(Reply):
+    status: str = "ok"
+
+
+@router.get("/healthz", summary="Whether the process answers")
+async def healthz() -> Health:
+    return Health()
+
+
+@router.get("/readyz", summary="Whether it can predict")
+async def readyz() -> Health:
+    """A worker takes connections only from when its bundle has made a prediction until it starts to drain."""
+    return Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse, summary="Prometheus metrics, over all workers")
+async def metrics(request: Request) -> Response:
+    service_of(request).bundle.cache_counter.update()
+    return Response(exposition(), media_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,0 +1,56 @@
+"""What the routes of one worker share."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+from starlette.requests import Request
+
+from cotenant.graphs.store import GraphStore
+from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.inference.registration import default_store_folder
+from cotenant_service.rest.bundles import LiveBundle
+from cotenant_service.rest.predictions import Predictions
+from cotenant_service.rest.settings.server import ServerSettings
+from cotenant_service.rest.uploads import Uploads
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+SCOPE_KEY = "cotenant.service"
+# Threads share one core, so more of them add nothing but a way for short work to pass long work.
+_THREADS = 4
+
+
+def graph_store(settings: ServerSettings) -> GraphStore:
+    return GraphStore(settings.graph_store or default_store_folder(), limit_mib=settings.graph_store_mib)
+
+
+class Service:
+    def __init__(self, settings: ServerSettings) -> None:
+        self.settings = settings
+        self.store = graph_store(settings)
+        self.bundle = LiveBundle(settings, self.store)
+        self.predictions = Predictions()
+        self.uploads = Uploads(self.store, scratch_mib=2 * settings.max_upload_mib)
+        self._threads = ThreadPoolExecutor(_THREADS, "work")
+
+    @property
+    def engine(self) -> BundleEngine:
+        """The live bundle's. Read it once for each request, and do not keep it: bundles are replaced."""
+        return self.bundle.engine
+
+    async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Compute in a thread, so that the worker goes on answering."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def close(self) -> None:
+        self.bundle.retire()
+        self.predictions.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.scope[SCOPE_KEY]
+    return service

@@ -1,0 +1,69 @@
+"""Uploaded models. They go to a scratch file and are read in another process.
+
+Parsers hold the interpreter for as long as they run, so in a thread a large file would stall the worker.
+"""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+import anyio.to_process
+
+from cotenant.errors import InputError
+from cotenant.graphs.store import GraphStore
+from cotenant.inference.registration import Dims, register
+from cotenant.schemas.listings import RegisteredGraph
+from cotenant_service.rest.errors import busy
+
+READERS = 2
+READ_TIMEOUT_S = 300
+_WRITE_BYTES = 2**20
+
+
+class Uploads:
+    def __init__(self, store: GraphStore, *, scratch_mib: float) -> None:
+        """`scratch_mib` bounds what the uploads in flight put on the disk together."""
+        self._store = store
+        self._scratch_left_bytes = scratch_mib * 2**20
+        self._readers = anyio.CapacityLimiter(READERS)
+
+    async def register(self, parts: AsyncIterator[bytes], dims: Dims) -> RegisteredGraph:
+        size_bytes = 0
+        scratch = tempfile.TemporaryDirectory(prefix="cotenant-upload-")
+        try:
+            path, pending = Path(scratch.name) / "model", bytearray()
+            async for part in parts:
+                size_bytes += len(part)
+                self._scratch_left_bytes -= len(part)
+                if self._scratch_left_bytes < 0:
+                    raise busy("Other large uploads are in flight.")
+                pending += part
+                if len(pending) >= _WRITE_BYTES:
+                    await asyncio.to_thread(_append, path, pending)
+            await asyncio.to_thread(_append, path, pending)
+            return await self._read(path, dims)
+        finally:
+            self._scratch_left_bytes += size_bytes
+            await asyncio.to_thread(scratch.cleanup)
+
+    async def _read(self, path: Path, dims: Dims) -> RegisteredGraph:
+        try:
+            async with self._readers:
+                with anyio.fail_after(READ_TIMEOUT_S):
+                    return await anyio.to_process.run_sync(
+                        register, self._store, path, dims, cancellable=True
+                    )
+        except TimeoutError:
+            raise InputError(
+                f"The model could not be read in {READ_TIMEOUT_S} s.", type="too_large"
+            ) from None
+        except anyio.BrokenWorkerProcess:
+            raise busy("The process that read the file ended, perhaps for lack of memory.") from None
+
+
+def _append(path: Path, pending: bytearray) -> None:
+    with path.open("ab") as file:
+        file.write(pending)
+    pending.clear()
