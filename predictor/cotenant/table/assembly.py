@@ -1,5 +1,6 @@
 """Making one run of its rows, and finding what cannot be true of them."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -9,7 +10,10 @@ from cotenant.gpus.catalog import Catalog
 from cotenant.schemas.base import SchemaT, parse
 from cotenant.schemas.request import MAX_JOBS, Device, Job
 from cotenant.table.columns import COLUMNS, RowFacts, RunFacts, nest
+from cotenant.table.header import key
 from cotenant.table.runs import Row, Run
+
+TOO_MANY_JOBS = f"The run has more than {MAX_JOBS} jobs. Only jobs that share one GPU share a run_id."
 
 # Two readings of one quantity are taken at different moments, so they may differ by this factor.
 _SLACK = 1.1
@@ -34,10 +38,15 @@ def disagreement(value: object, other: object, other_row: int) -> str:
     return f"{quoted(value)} differs from {quoted(other)} in row {other_row}, which has the same run_id."
 
 
-def too_many_jobs(count: int) -> str:
-    return (
-        f"The run has {count} jobs, and the limit is {MAX_JOBS}. Only jobs that share one GPU share a run_id."
-    )
+def site_doubts(table: str, sites: Iterable[str | None], *, split: bool) -> Iterator[str]:
+    """A slip in `site` silently splits a run. `split`: some run_id is both with a site and without."""
+    spellings: dict[str, str] = {}
+    for site in dict.fromkeys(filter(None, sites)):
+        if (first := spellings.setdefault(key(site), site)) != site:
+            yield f"{table}: warning: {quoted(first)} and {quoted(site)} are read as two sites. Are they one?"
+            break
+    if split:
+        yield f"{table}: warning: rows with one run_id, some with a site and some without, are separate runs."
 
 
 class RunAssembler:
@@ -50,7 +59,7 @@ class RunAssembler:
         """The run; or nothing, and then each record has a fault."""
         if len(records) > MAX_JOBS:
             for record in records:
-                record.faults.append(("run_id", too_many_jobs(len(records))))
+                record.faults.append(("run_id", TOO_MANY_JOBS))
         shared = self._shared_values(records)
         rows = [_row(record) for record in records if not record.faults]
         if self._checks_cards:
@@ -125,7 +134,7 @@ def _row(record: Record) -> Row | None:
         return None
     facts = nest(RowFacts, record.values)
     if samples_per_s := facts.pop("samples_per_s", None):
-        gpus = sum(getattr(job, "placement", None) or [1])
+        gpus = sum(job.placement or [1])
         implied_ms = 1000 * job.batch_size * job.accumulation_steps * gpus / samples_per_s
         given_ms = facts.setdefault("step_time_ms", implied_ms)
         if not 1 / _SLACK <= implied_ms / given_ms <= _SLACK:

@@ -1,6 +1,7 @@
 """Turning a column's cells into checked values. Each distinct cell is parsed once."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,7 +39,7 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux"), False),
 }
-_SPACE = " \t\r\n\u00a0\u202f\u2009\u3000\u200b\ufeff"
+_SPACE = " \0\t\r\n\u00a0\u202f\u2009\u3000\u200b\ufeff"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ class Cells:
 def clean_text(array: pa.Array, *, keep: tuple[str, ...] = ()) -> pa.Array:
     """The cells as trimmed text, with null for every way to write "nothing" except the words to `keep`."""
     text = unguard(pc.utf8_trim(as_text(array), _SPACE))
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        # macOS stores an accent apart from its letter.
+        encoded = pc.dictionary_encode(text)
+        composed = [unicodedata.normalize("NFC", cell) for cell in encoded.dictionary.to_pylist()]
+        text = pa.array(composed, pa.string()).take(encoded.indices)
     empty = pa.array([word for word in _EMPTY if word not in keep])
     return pc.if_else(pc.is_in(pc.ascii_lower(text), empty), None, text)
 

@@ -126,9 +126,7 @@ def nest(owner: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:
         if value is not None and column.owner is owner:
             inner = fields
             for part in column.path[:-1]:
-                if not isinstance(inner.get(part), dict):
-                    inner[part] = {}
-                inner = inner[part]
+                inner = inner.setdefault(part, {})
             inner[column.path[-1]] = value
     return fields
 
@@ -141,5 +139,5 @@ def flatten(owner: type[BaseModel], holder: object) -> dict[str, Any]:
             value = holder
             for part in column.path:
                 value = getattr(value, part, None)
-            cells[name] = None if isinstance(value, BaseModel) else value
+            cells[name] = "+".join(map(str, value)) if isinstance(value, list) else value
     return cells

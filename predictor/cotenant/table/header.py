@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
 import pyarrow as pa
@@ -15,7 +16,9 @@ _LISTED_COLUMNS = 30
 
 def key(text: str) -> str:
     """A word without its case, spacing and punctuation: `Step time (ms)` matches `step_time_ms`."""
-    return re.sub(r"[\W_]+", "", text.casefold().replace("%", "pct").replace("/", "per"))
+    return re.sub(
+        r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold().replace("%", "pct").replace("/", "per")
+    )
 
 
 FIELD_OF_KEY = {key(name): name for name in COLUMNS}
@@ -87,12 +90,12 @@ class Header:
             return []
         listed = ", ".join(map(quoted, self.other[:_LISTED_COLUMNS]))
         more = f" and {len(self.other) - _LISTED_COLUMNS} more" if len(self.other) > _LISTED_COLUMNS else ""
+        return [f"{self.table}: other columns pass through unread: {listed}{more}.", *self.warnings()]
+
+    def warnings(self) -> list[str]:
         return [
-            f"{self.table}: other columns pass through unread: {listed}{more}.",
-            *(
-                f"{self.table}: warning: the column {quoted(heading)} is not read. Did you mean {name!r}?"
-                for heading, name in self._misspelt().items()
-            ),
+            f"{self.table}: warning: the column {quoted(heading)} is not read. Did you mean {name!r}?"
+            for heading, name in self._misspelt().items()
         ]
 
     def _misspelt(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cotenant.gpus.catalog import Catalog
-from cotenant.table.assembly import Record, RunAssembler
+from cotenant.table.assembly import Record, RunAssembler, site_doubts
 from cotenant.table.formats.json_lines import plain
 from cotenant.table.runs import Run
 from cotenant.table.source import Source, open_table
@@ -91,7 +91,7 @@ def _records(source: Source) -> Iterator[Record]:
             values: list[Any] = plain(batch.cells.column(name), source.schema.field(name)).to_pylist()
             for record, value in zip(records, values, strict=True):
                 if value is not None:
-                    record.other[name.strip()] = value
+                    record.other[name.strip()] = value.strip() if isinstance(value, str) else value
         yield from records
 
 
@@ -105,6 +105,9 @@ def _doubts(table: str, runs: list[Run], earlier: list[Run]) -> Iterator[str]:
     for name, values in percentages.items():
         if 0 < max(filter(None, values), default=0) <= 1:
             yield f"{table}: warning: no {name} is above 1. The column is read as percent, not as a fraction."
+    sited = {run.run_id for run in runs if run.run_id and run.site}
+    split = any(run.run_id in sited for run in runs if not run.site)
+    yield from site_doubts(table, (run.site for run in runs), split=split)
     known = {(run.site, run.run_id) for run in earlier}
     if recurring := [run.run_id for run in runs if run.run_id and (run.site, run.run_id) in known]:
         yield (

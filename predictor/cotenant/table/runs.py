@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cotenant.schemas.interconnect import Interconnect
 from cotenant.schemas.request import Background, Job, PredictRequest, Sharing
 
 MemoryKind = Literal["device", "reserved", "allocated"]
@@ -40,6 +41,7 @@ class Run:
     """With `oom`, memory is only a lower bound. `failed` is a failure of unknown cause."""
     device_memory_mib: float | None = None
     device_utilization_pct: float | None = None
+    interconnect: Interconnect | None = None
 
     def request(self) -> PredictRequest:
         """The question that this run answers."""
@@ -48,5 +50,6 @@ class Run:
             sharing=self.sharing,
             site=self.site,
             background=self.background,
+            interconnect=self.interconnect,
             jobs=[row.job for row in self.rows],
         )

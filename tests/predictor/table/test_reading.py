@@ -227,3 +227,16 @@ def test_any_body_gives_runs_or_problems(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "fuzz.csv"
     path.write_bytes((CLEAN + "".join(pieces)).encode())
     assert len(read_runs(path).runs) >= 2
+
+
+@pytest.mark.parametrize("cell", ["4+4", '"[4, 4]"', "4 4", '"4,4"'])
+def test_a_placement_is_a_list_and_its_throughput_is_the_whole_jobs(read, cell):
+    (row,) = read(f"gpu,model,batch_size,placement,samples_per_s\nt4,m,10,{cell},800\n").runs[0].rows
+    assert (row.job.placement, row.step_time_ms) == ([4, 4], 100)
+
+
+def test_a_slip_in_the_site_does_not_split_a_run_silently(read):
+    header = "site,run_id,gpu,model,batch_size\n"
+    assert len(read(header + "Zo\u00eb,1,t4,m,1\nZoe\u0308,1,t4,m,1\n").runs) == 1
+    assert "two sites" in read(header + "lab,1,t4,m,1\nLAB,1,t4,m,1\n").notices[0]
+    assert "some without" in read(header + "lab,1,t4,m,1\n,1,t4,m,1\n").notices[0]

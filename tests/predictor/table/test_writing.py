@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cotenant import InputError, Job
+from cotenant.schemas.interconnect import Interconnect
 from cotenant.schemas.request import Background
 from cotenant.table import writing
 from cotenant.table.reading import read_runs
@@ -21,13 +22,17 @@ FULL = Run(
             memory_mib=1 / 3,
             timed_loader=True,
         ),
-        Row(Job(model="b", batch_size=3, optimizer="none", seq_len=7), other={"note": 'é,"x"\ny\\'}),
+        Row(
+            Job(model="b", batch_size=3, optimizer="none", seq_len=7, placement=[4, 2]),
+            other={"note": 'é,"x"\ny\\'},
+        ),
     ),
     site="lab",
     run_id="007",
     sharing="mps",
     background=Background(memory_mib=3),
     status="oom",
+    interconnect=Interconnect(inter_node="ethernet_25g"),
     device_utilization_pct=0.0,
 )
 

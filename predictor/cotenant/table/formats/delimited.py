@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from cotenant.errors import InputError, quoted
 from cotenant.table.formats.part import Batch
-from cotenant.table.formats.text import open_text
+from cotenant.table.formats.text import COMMENTS, open_text
 from cotenant.table.header import FIELD_OF_KEY, distinct_headings, key
 
 _DELIMITERS = ",;\t|"
@@ -114,7 +114,7 @@ class DelimitedFile:
         """Python's parser, which keeps every row. Gives the lines used too: a cell may run past the block."""
         rows, numbers, faults, count, size = [], [], {}, 0, len(self.names)
         for cells, taken, fault in self.records(lines, file):
-            if len(cells) == 1 and cells[0].lstrip().startswith("#"):
+            if len(cells) == 1 and cells[0].lstrip().startswith(COMMENTS):
                 cells = []
             elif not fault and (len(cells) > self.width or "".join(cells[size:]).strip()):
                 fault = f"The row has {len(cells)} cells for {size} columns; the rest are {cells[size:]}."

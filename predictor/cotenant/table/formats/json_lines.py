@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from cotenant.errors import InputError
 from cotenant.table.formats.part import Batch
-from cotenant.table.formats.text import open_text
+from cotenant.table.formats.text import COMMENTS, open_text
 from cotenant.table.header import is_group
 
 _BATCH_ROWS = 2**15
@@ -124,7 +124,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any] | str]]:
             try:
                 yield number, _as_row(from_json(line))
             except ValueError:
-                if text := line.strip(" \t\r\n\ufeff\x1a,"):
+                text = line.strip(" \t\r\n\ufeff\x1a,")
+                if text and not text.startswith(COMMENTS):
                     yield number, _mended(text)
 
 

@@ -14,6 +14,9 @@ import pyarrow.compute as pc
 
 from cotenant.errors import InputError
 
+COMMENTS = ("#", "//", "```")
+"""How a line starts that is no row."""
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
