@@ -31,7 +31,7 @@ class Interconnect(Schema):
     intra_node: IntraNodeLink | None = None
     """The link between the GPUs of one node."""
     intra_node_gb_per_s: Bandwidth | None = None
-    """Gigabytes per second that an all-reduce attains on it (`busbw` in nccl-tests). Replaces the preset's."""
+    """Gigabytes a second that an all-reduce attains (`busbw` in nccl-tests). Replaces the preset's."""
     intra_node_other_jobs: OtherJobs = 0
     """Other jobs that synchronize over it."""
     inter_node: InterNodeLink | None = None
