@@ -1,0 +1,16 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection:
+  leaderElect: false
+profiles:
+  - schedulerName: cotenant
+extenders:
+  - urlPrefix: http://cotenant-extender.kube-system.svc:8000/extender
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    # One point of the extender's ten then counts as much as a whole built-in plugin of weight 1.
+    weight: 10
+    nodeCacheCapable: true
+    httpTimeout: 5s
+    # Pods are still scheduled while the extender is down.
+    ignorable: true
