@@ -6,6 +6,7 @@ from functools import cached_property
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter
 
 from cotenant.gpus.spec import GpuSpec
@@ -108,14 +109,20 @@ QUANTITIES = (
     "device_utilization_pct",
 )
 """What scoring predicts with an interval."""
+PLACED_QUANTITIES = ("sync_time_ms", "scaling_efficiency")
+"""The same, for a table with a `placement` column."""
 ENDS = ("", "_low", "_high")
-SCORE_COLUMNS = (
-    *(f"predicted_{quantity}{end}" for quantity in QUANTITIES for end in ENDS),
-    "predicted_bottleneck",
-    "predicted_fits",
-    "prediction_warnings",
-    "prediction_error",
-)
+SCORE_COLUMNS = {
+    **{
+        f"predicted_{quantity}{end}": pa.float64()
+        for quantity in QUANTITIES + PLACED_QUANTITIES
+        for end in ENDS
+    },
+    "predicted_bottleneck": pa.string(),
+    "predicted_fits": pa.bool_(),
+    "prediction_warnings": pa.string(),
+    "prediction_error": pa.string(),
+}
 
 
 def nest(owner: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:

@@ -97,8 +97,8 @@ def _to_batch(runs: list[Run], *, taken: set[tuple[str | None, str | None]]) -> 
             )
     rows = []
     for run in runs:
-        run_id = run.run_id or (uuid.uuid4().hex[:16] if len(run.rows) > 1 else None)
-        shared = {**flatten(Device, run), **flatten(RunFacts, run), "run_id": run_id}
+        written_id = run.run_id or (uuid.uuid4().hex[:16] if len(run.rows) > 1 else None)
+        shared = {**flatten(Device, run), **flatten(RunFacts, run), "run_id": written_id}
         rows += [row.other | shared | flatten(Job, row.job) | flatten(RowFacts, row) for row in run.rows]
     names = dict.fromkeys(["run_id", *COLUMNS, *(name for row in rows for name in row)])
     columns = {name: [row.get(name) for row in rows] for name in names}

@@ -112,7 +112,8 @@ class DelimitedFile:
 
     def _irregular(self, lines: list[str], file: TextIO, read: int) -> tuple[Batch, int]:
         """Python's parser, which keeps every row. Gives the lines used too: a cell may run past the block."""
-        rows, numbers, faults, count, size = [], [], {}, 0, len(self.names)
+        rows: list[list[str]] = []
+        numbers, faults, count, size = [], {}, 0, len(self.names)
         for cells, taken, fault in self.records(lines, file):
             if len(cells) == 1 and cells[0].lstrip().startswith(COMMENTS):
                 cells = []

@@ -1,0 +1,80 @@
+"""Scoring a data frame: pandas, Arrow, or any other that Arrow can read."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cotenant.errors import InputError
+from cotenant.inference.engine import Engine
+from cotenant.scoring.output import scored_schema
+from cotenant.scoring.pairs import all_pairs as make_pairs
+from cotenant.scoring.passes import LocalRunner, Planned, score_part
+from cotenant.table.header import FIELD_OF_KEY, is_group, is_score, key
+from cotenant.table.source import open_table
+
+
+def score_frame(engine: Engine, frame: Any, *, all_pairs: bool = False) -> Any:
+    """A new frame of the same kind, with the scores after its columns."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
+    if "pandas" in libraries and hasattr(frame, "columns"):
+        return _score_pandas(engine, frame, all_pairs=all_pairs)
+    try:
+        table = pa.table(frame) if hasattr(frame, "__arrow_c_stream__") else None
+    except pa.ArrowException:
+        table = None
+    if table is None:
+        raise InputError(
+            f"Cannot score a {type(frame).__name__}. Give a pandas, Polars or Arrow table; "
+            "for a file, run `cotenant score`."
+        )
+    scored = _score(engine, table, all_pairs=all_pairs)
+    return type(frame)(scored) if "polars" in libraries else scored
+
+
+def _score(engine: Engine, table: pa.Table, *, all_pairs: bool) -> pa.Table:
+    source = open_table(table)
+    notices = source.layout.header.warnings()
+    if all_pairs:
+        pairs = make_pairs(source, engine.catalog)
+        source, notices = pairs.source, notices + pairs.notices
+    runner, schema = LocalRunner(engine), scored_schema(source)
+    planned = Planned(source, runner, lambda _: None)
+    for notice in notices + planned.notices:
+        warnings.warn(notice, stacklevel=4)
+    results = runner.run(partial(score_part, *part, schema) for part in planned.parts())
+    return pa.Table.from_batches([batch for batch, _ in results], schema)
+
+
+def _score_pandas(engine: Engine, frame: Any, *, all_pairs: bool) -> Any:
+    """The user's own columns never pass through Arrow, so they keep their objects, types and index."""
+    import pandas as pd
+
+    columns = [(str(name), frame.iloc[:, position]) for position, name in enumerate(frame.columns)]
+    columns += [
+        (name, frame.index.get_level_values(name))
+        for name in frame.index.names
+        if isinstance(name, str) and key(name) in FIELD_OF_KEY and name not in frame.columns
+    ]
+    arrays = [
+        _array(column) if all_pairs or key(name) in FIELD_OF_KEY or is_group(name) else pa.nulls(len(frame))
+        for name, column in columns
+    ]
+    scored = _score(engine, pa.table(arrays, names=[name for name, _ in columns]), all_pairs=all_pairs)
+    # A row that failed has no `predicted_fits`, which pandas' plain booleans cannot hold.
+    booleans = {pa.bool_(): pd.BooleanDtype()}.get
+    if all_pairs:
+        return scored.to_pandas(types_mapper=booleans)
+    scores = scored.select(list(filter(is_score, scored.column_names))).to_pandas(types_mapper=booleans)
+    kept = frame.iloc[:, np.flatnonzero([not is_score(str(name)) for name in frame.columns])]
+    return pd.concat([kept.reset_index(drop=True), scores], axis=1).set_axis(frame.index)
+
+
+def _array(column: Any) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # a column of mixed objects, such as 64 and "64 samples"
+        cells = zip(column, column.isna(), strict=True)
+        return pa.array([None if is_empty else str(cell) for cell, is_empty in cells], pa.string())

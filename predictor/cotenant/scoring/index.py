@@ -1,0 +1,125 @@
+"""The first reading: each row's inputs as a few integers."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cotenant.schemas.request import Device, Job
+from cotenant.scoring.codes import Codes, Integers, Vocabulary, distinct
+from cotenant.table.cells import Cells, clean_text
+from cotenant.table.columns import COLUMNS
+from cotenant.table.formats.part import Batch, Part
+from cotenant.table.source import Layout
+
+Fields = tuple[tuple[str, Hashable], ...]
+"""A row's filled cells, by column."""
+
+BACKGROUND = ("background_memory_mib", "background_utilization_pct")
+# These change no prediction and may differ in every row, so they must not make jobs distinct.
+_ONLY_CHECKED = ("remaining_steps", "max_slowdown")
+
+
+@dataclass(frozen=True)
+class Rows:
+    job: Codes
+    """For each row, an index into `jobs`; and likewise for the next two."""
+    device: Codes
+    fault: Codes
+    number: NDArray[np.uint32]
+    """As messages name the row."""
+    background: NDArray[np.float64]
+    """[rows, 2] with NaN for empty cells, or [rows, 0] for a table without such columns."""
+    jobs: Sequence[Fields]
+    devices: Sequence[Fields]
+    faults: Sequence[str | None]
+    """`None` comes first."""
+
+    def __len__(self) -> int:
+        return len(self.job)
+
+    def take(self, rows: Integers) -> Self:
+        """These rows, with only the jobs and faults that they use."""
+        job, fault = self.job[rows], np.append(np.int32(0), self.fault[rows])
+        job_codes, job_examples = distinct([job], len(job))
+        fault_codes, fault_examples = distinct([fault], len(fault))
+        return replace(
+            self,
+            job=job_codes,
+            device=self.device[rows],
+            fault=fault_codes[1:],
+            number=self.number[rows],
+            background=self.background[rows],
+            jobs=[self.jobs[code] for code in job[job_examples].tolist()],
+            faults=[self.faults[code] for code in fault[fault_examples].tolist()],
+        )
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """One batch."""
+
+    part: int
+    rows: Rows
+    run: Codes
+    """For each row, an index into `run_ids`, or -1 for a job that is alone."""
+    run_ids: pa.Array
+
+
+def index_part(number: int, part: Part, layout: Layout) -> Iterator[Indexed]:
+    names = [name for name in layout.fields() if COLUMNS[name].owner in (Job, Device) and name != "id"]
+    paths = layout.header.paths
+    for batch in part.batches(list({paths[name][0]: None for name in [*names, "run_id"] if name in paths})):
+        run_ids = clean_text(layout.raw(batch, "run_id")).dictionary_encode()
+        rows = _rows(batch, {name: layout.cells(batch, name) for name in names})
+        yield Indexed(number, rows, run_ids.indices.fill_null(-1).to_numpy(), run_ids.dictionary)
+
+
+def _rows(batch: Batch, cells: dict[str, Cells]) -> Rows:
+    count = len(batch.cells)
+    inputs = {name: column for name, column in cells.items() if name not in (*BACKGROUND, *_ONLY_CHECKED)}
+    job, jobs = _combinations({name: inputs[name] for name in inputs if COLUMNS[name].owner is Job}, count)
+    device, devices = _combinations(
+        {name: inputs[name] for name in inputs if COLUMNS[name].owner is Device}, count
+    )
+    background = np.full((count, 2 if cells.keys() & BACKGROUND else 0), np.nan)
+    for position, name in enumerate(BACKGROUND):
+        if name in cells:
+            background[:, position] = cells[name].numbers()
+    fault, faults = _faults(batch, {name: column for name, column in cells.items() if column.faults})
+    return Rows(job, device, fault, batch.numbers.astype(np.uint32), background, jobs, devices, faults)
+
+
+def _combinations(cells: dict[str, Cells], count: int) -> tuple[Codes, list[Fields]]:
+    codes, examples = distinct((column.codes for column in cells.values()), count)
+    columns = []
+    for name, column in cells.items():
+        pairs = [
+            None if value is None else (name, tuple(value) if isinstance(value, list) else value)
+            for value in column.values
+        ]
+        columns.append([pairs[code] for code in column.codes[examples].tolist()])
+    return codes, [tuple(filter(None, row)) for row in zip(*columns, strict=True)]
+
+
+def _faults(batch: Batch, cells: dict[str, Cells]) -> tuple[Codes, list[str | None]]:
+    """One message for each row, which names every faulty cell of it."""
+    faulty = [
+        np.where(np.isin(column.codes, list(column.faults)), column.codes + 1, 0) for column in cells.values()
+    ]
+    combination, examples = distinct(faulty, len(batch.cells))
+    faults = Vocabulary[str | None]([None])
+    fault = faults.codes(
+        " ".join(
+            f"{name}: {cause}"
+            for name, column in cells.items()
+            if (cause := column.faults.get(int(column.codes[row])))
+        )
+        or None
+        for row in examples
+    )[combination]
+    fault[list(batch.faults)] = faults.codes(batch.faults.values())
+    return fault, faults.values()

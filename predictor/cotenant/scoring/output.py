@@ -1,0 +1,103 @@
+"""Scoring a table into a file, or into a folder of Parquet. Either appears whole or not at all."""
+
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from cotenant.errors import InputError
+from cotenant.scoring.passes import Advance, Planned, Runner, score_part, write_part
+from cotenant.scoring.summary import Summary
+from cotenant.table.columns import PLACED_QUANTITIES, SCORE_COLUMNS
+from cotenant.table.formats.writers import format_of, write_batches, write_parquet
+from cotenant.table.header import is_score
+from cotenant.table.source import Source
+
+_PART_NAME = "scores-{:05}.parquet"
+_OWN_FILE = re.compile(r"scores-\d+\.parquet")
+
+
+def scored_schema(source: Source, types: Mapping[str, pa.DataType] | None = None) -> pa.Schema:
+    """The table's columns, some with other `types`, and the scores in place of any earlier ones."""
+    kept = [field for field in source.schema if not is_score(field.name)]
+    kept = [field.with_type((types or {}).get(field.name, field.type)) for field in kept]
+    unused = () if "placement" in source.layout.header.paths else PLACED_QUANTITIES
+    scores = [
+        item for item in SCORE_COLUMNS.items() if not item[0].removeprefix("predicted_").startswith(unused)
+    ]
+    return pa.schema([*kept, *scores], source.schema.metadata)
+
+
+def is_folder(out: Path) -> bool:
+    return out.is_dir() or not out.suffix
+
+
+def check_output(out: Path, table: Path) -> str:
+    """The output's format. Raises `InputError`, before any work is done, if it cannot be written there."""
+    if table.is_dir() and table.resolve() in (out.resolve(), *out.resolve().parents):
+        raise InputError(
+            f"{out} is within the table {table}, and would become part of it. Write it elsewhere."
+        )
+    if not is_folder(out):
+        return format_of(out)
+    if out.exists() and not out.is_dir():
+        raise InputError(
+            f"Cannot tell which format to write to {out}. End its name in .csv, .jsonl or .parquet."
+        )
+    if out.is_dir() and not all(_OWN_FILE.fullmatch(entry.name) for entry in out.iterdir()):
+        raise InputError(f"The folder {out} holds files other than earlier scores. Name a new or empty one.")
+    if not out.absolute().parent.is_dir():
+        raise InputError(f"Cannot write {out}: the folder {out.parent} does not exist.")
+    return "parquet"
+
+
+def write_scores(planned: Planned, schema: pa.Schema, out: Path, runner: Runner, advance: Advance) -> Summary:
+    summary = Summary()
+
+    def count(done: Summary) -> None:
+        summary.add(done)
+        advance(done.rows)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch, done in runner.run(partial(score_part, *part, schema) for part in planned.parts()):
+            yield batch
+            count(done)
+
+    if not is_folder(out):
+        write_batches(out, schema, batches())
+        return summary
+    out = out.resolve()
+    scratch = out.with_name(f".{out.name}.{uuid.uuid4().hex}.partial")
+    scratch.mkdir()
+    try:
+        tasks = (
+            partial(write_part, scratch / _PART_NAME.format(number), *part, schema)
+            for number, part in enumerate(planned.parts())
+        )
+        for done in runner.run(tasks):
+            count(done)
+        if not planned.rows:
+            write_parquet(scratch / _PART_NAME.format(0), schema, [])
+        _publish(scratch, out)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return summary
+
+
+def _publish(scratch: Path, out: Path) -> None:
+    for left_by_a_dead_worker in scratch.glob(".*"):
+        left_by_a_dead_worker.unlink(missing_ok=True)
+    # A folder cannot be renamed over another that has files, so the earlier one steps aside first.
+    earlier = scratch.with_suffix(".earlier")
+    try:
+        if out.exists():
+            out.rename(earlier)
+        scratch.rename(out)
+    finally:
+        if earlier.exists() and not out.exists():
+            earlier.rename(out)
+        shutil.rmtree(earlier, ignore_errors=True)

@@ -1,0 +1,150 @@
+"""Every pair from a list of jobs, as a table whose rows are made while it is read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cotenant.errors import InputError
+from cotenant.gpus.catalog import Catalog
+from cotenant.scoring.codes import Codes, Vocabulary
+from cotenant.table.columns import COLUMNS, RowFacts, RunFacts
+from cotenant.table.formats.part import BATCH_ROWS, Batch
+from cotenant.table.header import Header, distinct_headings, is_score, key
+from cotenant.table.source import Source
+
+MAX_LISTED_JOBS = 5000
+_PAIRS_PER_PART = 2 * BATCH_ROWS
+_ADDED = ("run_id", "id", "partner", "partner_model", "partner_batch_size")
+
+
+@dataclass(frozen=True)
+class PairsPart:
+    jobs: Batch
+    """The list, with `id` and with the columns that name each job as a partner."""
+    pairs: Codes
+    """[pairs, 2]"""
+    pairs_before: int
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:
+        listed = self.jobs.cells
+        for start in range(0, len(self.pairs), BATCH_ROWS // 2):
+            pairs = self.pairs[start : start + BATCH_ROWS // 2]
+            job, partner = pairs.ravel(), pairs[:, ::-1].ravel()
+            number = pa.array(self.pairs_before + start + np.arange(len(job)) // 2 + 1).cast(pa.string())
+            cells = pa.RecordBatch.from_arrays(
+                [
+                    pc.binary_join_element_wise("pair", number, "-")
+                    if name == "run_id"
+                    else column.take(partner if name in _ADDED[2:] else job)
+                    for name, column in zip(listed.schema.names, listed.columns, strict=True)
+                ],
+                schema=listed.schema,
+            )
+            faulty = np.flatnonzero(np.isin(job, list(self.jobs.faults))).tolist()
+            yield Batch(cells, self.jobs.numbers[job], {row: self.jobs.faults[job[row]] for row in faulty})
+
+
+@dataclass(frozen=True)
+class Pairs:
+    source: Source
+    names: list[str]
+    pairs: Codes
+    """[pairs, 2], in the order of the table's rows."""
+    notices: list[str]
+
+
+def all_pairs(source: Source, catalog: Catalog) -> Pairs:
+    """Each job with each that is listed for the same device, a copy of itself included."""
+    jobs = _whole(source)
+    values = {
+        name: _values(source, jobs, name) for name in ("id", "model", "batch_size", "gpu", "sharing", "site")
+    }
+    names = _names(values)
+    devices = zip(values["gpu"], values["sharing"], values["site"], strict=True)
+    device = Vocabulary[tuple[Any, ...]]().codes(
+        (_card(gpu, catalog), sharing or "time_slice", site) for gpu, sharing, site in devices
+    )
+    pairs = np.argwhere(np.triu(device[:, None] == device)).astype(np.int32)
+
+    # What was measured on a listed job was not measured on a pair, and must not pass for it in training.
+    paths = source.layout.header.paths
+    stale = {path[0] for name, path in paths.items() if COLUMNS[name].owner in (RowFacts, RunFacts)}
+    kept = [field for field in source.schema if not is_score(field.name) and (field.name,) != paths.get("id")]
+    headings = [
+        f"listed_{field.name}" if field.name in stale or key(field.name) in map(key, _ADDED) else field.name
+        for field in kept
+    ]
+    added = [pa.nulls(len(names), pa.string()), *[pa.array(names, pa.string())] * 2]
+    added += [
+        pa.array([_short(model) for model in values["model"]], pa.string()),
+        pa.array(values["batch_size"], pa.int64()),
+    ]
+    # The defaults are written out, so that the pairs are a whole table by themselves.
+    absent = {name: value for name, value in source.layout.defaults.items() if name not in paths}
+    added += [pa.repeat(value, len(names)) for value in absent.values()]
+    fields = [pa.field(name, column.type) for name, column in zip([*_ADDED, *absent], added, strict=True)]
+    fields += [field.with_name(name) for field, name in zip(kept, distinct_headings(headings), strict=True)]
+    cells = pa.record_batch(
+        [*added, *(jobs.cells.column(field.name) for field in kept)], schema=pa.schema(fields)
+    )
+
+    parts = [
+        PairsPart(replace(jobs, cells=cells), pairs[start : start + _PAIRS_PER_PART], start)
+        for start in range(0, len(pairs), _PAIRS_PER_PART)
+    ]
+    layout = replace(source.layout, header=Header(cells.schema, table=source.name))
+    notices = []
+    if device.max() > 0:
+        notices.append(f"{source.name}: jobs are paired only where their gpu, sharing and site are the same.")
+    return Pairs(Source(source.name, cells.schema, parts, layout), names, pairs, notices)
+
+
+def _whole(source: Source) -> Batch:
+    batches, count = [], 0
+    faults: dict[int, str] = {}
+    for batch in source.batches():
+        batches.append(batch)
+        faults |= {count + row: fault for row, fault in batch.faults.items()}
+        count += len(batch.cells)
+        if count > MAX_LISTED_JOBS:
+            raise InputError(
+                f"{source.name} has more than {MAX_LISTED_JOBS:,} jobs, too many to pair. List each once."
+            )
+    if not count:
+        raise InputError(f"{source.name} lists no jobs to pair.")
+    numbers: NDArray[np.int64] = np.concatenate([batch.numbers for batch in batches])
+    cells = pa.Table.from_batches([batch.cells for batch in batches]).combine_chunks().to_batches()[0]
+    return Batch(cells, numbers, faults)
+
+
+def _values(source: Source, jobs: Batch, name: str) -> list[Any]:
+    cells = source.layout.cells(jobs, name)
+    return [cells.values[code] for code in cells.codes]
+
+
+def _names(values: dict[str, list[Any]]) -> list[str]:
+    """Each job's id, or its model and batch size; numbered where two would have one name."""
+    names = [
+        given or f"{_short(model) or '?'} b{batch_size or '?'}"
+        for given, model, batch_size in zip(values["id"], values["model"], values["batch_size"], strict=True)
+    ]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} #{number}" for number, name in enumerate(names, 1)]
+
+
+def _short(model: str | None) -> str | None:
+    return Path(model).name if model and Path(model).is_absolute() else model
+
+
+def _card(gpu: str | None, catalog: Catalog) -> str | None:
+    with suppress(InputError):
+        return gpu and catalog.resolve(gpu).name
+    return gpu

@@ -1,0 +1,117 @@
+"""Which rows share a GPU, for a whole table, in about 30 bytes a row."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from cotenant.schemas.request import MAX_JOBS
+from cotenant.scoring.codes import Codes, Integers, Vocabulary, distinct
+from cotenant.scoring.index import Fields, Indexed, Rows
+from cotenant.table.assembly import TOO_MANY_JOBS, site_doubts
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: Rows
+    """Ordered by run, and within a run as in the table."""
+    run: Codes
+    """For each of `rows`."""
+    starts: Integers
+    """Where each run begins in `rows`, and at last where the last one ends."""
+    wanted: Codes
+    """For each row to be scored, in the table's order, its place in `rows`."""
+
+    def __len__(self) -> int:
+        return len(self.wanted)
+
+    def slice(self, start: int, stop: int) -> Self:
+        """The plan for these rows alone. It has the rest of their runs, wherever in the table those are."""
+        wanted = self.wanted[start:stop]
+        touched, examples = distinct([self.run[wanted]], len(wanted))
+        runs = self.run[wanted[examples]]
+        sizes = self.starts[runs + 1] - self.starts[runs]
+        starts = np.append(0, np.cumsum(sizes))
+        shift = self.starts[runs] - starts[:-1]
+        run = np.repeat(np.arange(len(runs), dtype=np.int32), sizes)
+        rows = self.rows.take(np.arange(len(run)) + shift[run])
+        return type(self)(rows, run, starts, (wanted - shift[touched]).astype(np.int32))
+
+
+class Planner:
+    """Gathers the indexed batches of a table, in order."""
+
+    def __init__(self, table: str) -> None:
+        self._table = table
+        self._jobs, self._devices = Vocabulary[Fields](), Vocabulary[Fields]()
+        self._faults = Vocabulary[str | None]([None])
+        self._columns: dict[str, list[np.ndarray]] = {}
+        self._run_ids: list[pa.Array] = []
+        self._run_id_count = 0
+        self.notices: list[str] = []
+
+    def add(self, batch: Indexed) -> None:
+        rows = batch.rows
+        columns: dict[str, np.ndarray] = {
+            "job": self._jobs.codes(rows.jobs)[rows.job],
+            "device": self._devices.codes(rows.devices)[rows.device],
+            "fault": self._faults.codes(rows.faults)[rows.fault],
+            "number": rows.number,
+            "background": rows.background,
+            "run_id": np.where(batch.run < 0, np.int32(-1), batch.run + np.int32(self._run_id_count)),
+        }
+        for name, column in columns.items():
+            self._columns.setdefault(name, []).append(column)
+        self._run_ids.append(batch.run_ids.cast(pa.large_string()))
+        self._run_id_count += len(batch.run_ids)
+
+    def finish(self) -> Plan:
+        """Each array is let go as soon as it is used: at this step memory is at its peak."""
+        if not self._columns:
+            none = np.empty(0, dtype=np.int32)
+            rows = Rows(none, none, none, none.astype(np.uint32), np.empty((0, 0)), [], [], [None])
+            return Plan(rows, none, np.zeros(1, dtype=np.int32), none)
+        key = self._run_keys()
+        order = np.argsort(key, kind="stable").astype(np.int32)
+        key = key[order]
+        is_first = np.append(True, key[1:] != key[:-1])
+        del key
+        columns = {name: np.concatenate(self._columns.pop(name))[order] for name in list(self._columns)}
+        sizes = np.diff(np.append(np.flatnonzero(is_first), len(order)))
+        if sizes.max() > MAX_JOBS:
+            # Each of its rows then stands alone, so that no slice has to hold a huge run.
+            too_large = np.repeat(sizes > MAX_JOBS, sizes)
+            columns["fault"][too_large] = self._faults.code(f"run_id: {TOO_MANY_JOBS}")
+            is_first |= too_large
+        wanted = np.empty_like(order)
+        wanted[order] = np.arange(len(order), dtype=np.int32)
+        rows = Rows(
+            **columns, jobs=self._jobs.values(), devices=self._devices.values(), faults=self._faults.values()
+        )
+        starts = np.append(np.flatnonzero(is_first), len(order)).astype(np.int32)
+        return Plan(rows, np.cumsum(is_first, dtype=np.int32) - np.int32(1), starts, wanted)
+
+    def _run_keys(self) -> Integers:
+        """For each row, a number that it shares with just the rows of its run."""
+        encoded = pa.chunked_array(self._run_ids).dictionary_encode()
+        codes = np.concatenate([*(chunk.indices.to_numpy() for chunk in encoded.chunks), [np.int32(-1)]])
+        del encoded
+        self._run_ids.clear()
+        pa.default_memory_pool().release_unused()
+        run_id = codes[np.concatenate(self._columns.pop("run_id"))]
+        sites = Vocabulary[str | None]([None])
+        site_of_device = sites.codes(_site(device) for device in self._devices.values())
+        site = site_of_device[np.concatenate(self._columns["device"])]
+        is_sited = np.zeros(len(codes), dtype=bool)
+        is_sited[run_id[site > 0]] = True
+        split = bool(is_sited[run_id[(site == 0) & (run_id >= 0)]].any())
+        self.notices += site_doubts(self._table, sites.values(), split=split)
+        key: Integers = site.astype(np.int64) * len(codes) + run_id
+        alone = np.flatnonzero(run_id < 0)
+        key[alone] = alone - len(key)
+        return key
+
+
+def _site(device: Fields) -> str | None:
+    return next((str(value) for name, value in device if name == "site"), None)

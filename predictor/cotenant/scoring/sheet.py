@@ -1,0 +1,107 @@
+"""Gathering a slice's answers and errors, and laying them out as the score columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cotenant.costs.amount import Floats
+from cotenant.inference.setting import Notice
+from cotenant.scoring.codes import Codes, Integers, Vocabulary
+from cotenant.scoring.index import BACKGROUND
+from cotenant.scoring.plan import Plan
+from cotenant.table.columns import ENDS, PLACED_QUANTITIES, QUANTITIES, SCORE_COLUMNS
+
+_FIGURES = len(QUANTITIES) * len(ENDS)
+WARNING_SEPARATOR = " "
+PARTNER_ERROR = "Another row of this run has an error. Row "
+
+
+class Sheet:
+    """Its arrays have a code for each of the plan's rows. Code 0 means none."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._faults = Vocabulary(plan.rows.faults)
+        self.bottlenecks = Vocabulary[str | None]([None])
+        self.notices = Vocabulary[tuple[Notice, ...]]([()])
+        self.placements = Vocabulary[tuple[float, ...] | None]([None])
+        self.fault = plan.rows.fault.copy()
+        self.bottleneck, self.notice, self.placement, self.answer = np.zeros(
+            (4, len(plan.rows)), dtype=np.int32
+        )
+        self._figures: list[Floats] = [np.zeros((_FIGURES, 1))]
+        self._fits: list[NDArray[np.bool_]] = [np.zeros(1, dtype=bool)]
+        self.answer_count = 1
+
+    def add(self, figures: Floats, fits: NDArray[np.bool_]) -> None:
+        """The next answers; `figures` is [columns, answers]."""
+        self._figures.append(figures)
+        self._fits.append(fits)
+        self.answer_count += len(fits)
+
+    def fail(self, members: Integers, causes: Sequence[str | None], which: Codes) -> None:
+        """Give the rows of [runs, jobs] `causes[which]`, unless their run has a fault already."""
+        if any(causes):
+            fault = self.fault[members]
+            is_sound = ~fault.any(axis=1, keepdims=True)
+            self.fault[members] = np.where(is_sound, self._faults.codes(causes)[which], fault)
+
+    def background(self, members: Integers) -> Floats:
+        """[runs, 2]. Runs whose rows disagree on it fail."""
+        given = self.plan.rows.background[members]
+        if not given.size:
+            return np.zeros((len(members), len(BACKGROUND)))
+        high, low = np.fmax.reduce(given, axis=1), np.fmin.reduce(given, axis=1)
+        for name, differs in zip(BACKGROUND, (high > low).T, strict=True):
+            cause = f"{name}: The rows of this run have different values."
+            self.fail(members, [None, cause], differs[:, None].astype(np.int32))
+        background: Floats = np.nan_to_num(high)
+        return background
+
+    def batch(self) -> pa.RecordBatch:
+        wanted = self.plan.wanted
+        answer = self.answer[wanted]
+        taken = pa.array(answer, mask=answer == 0 if not answer.all() else None)
+        figures = np.empty((_FIGURES, self.answer_count))
+        np.concatenate(self._figures, axis=1, out=figures)
+        warnings = [
+            WARNING_SEPARATOR.join(dict.fromkeys(notice.code for notice in notices)) or None
+            for notices in self.notices.values()
+        ]
+        columns = [
+            *(pa.array(column).take(taken) for column in figures),
+            *self._placed_figures(),
+            pa.array(self.bottlenecks.values(), pa.string()).take(self.bottleneck[wanted]),
+            pa.array(np.concatenate(self._fits)).take(taken),
+            pa.array(warnings, pa.string()).take(self.notice[wanted]),
+            self._errors(),
+        ]
+        return pa.record_batch(columns, schema=pa.schema(SCORE_COLUMNS))
+
+    def _placed_figures(self) -> list[pa.Array]:
+        width = len(PLACED_QUANTITIES) * len(ENDS)
+        placement = self.placement[self.plan.wanted]
+        if not placement.any():
+            return [pa.nulls(len(placement), pa.float64())] * width
+        figures = [each or (None,) * width for each in self.placements.values()]
+        return [pa.array(column, pa.float64()).take(placement) for column in zip(*figures, strict=True)]
+
+    def _errors(self) -> pa.Array:
+        """A row's own fault, or else the first in its run."""
+        plan = self.plan
+        faulty = np.flatnonzero(self.fault)
+        if not len(faulty):
+            return pa.nulls(len(plan), pa.string())
+        causes = pa.array(self._faults.values(), pa.string())
+        runs, first = np.unique(plan.run[faulty], return_index=True)
+        numbers = pa.array(plan.rows.number[faulty[first]]).cast(pa.string())
+        of_runs = pc.binary_join_element_wise(
+            PARTNER_ERROR, numbers, ": ", causes.take(self.fault[faulty[first]]), ""
+        )
+        code = np.zeros(len(plan.starts) - 1, dtype=np.int64)
+        code[runs] = len(causes) + np.arange(len(runs))
+        own = self.fault[plan.wanted]
+        return pa.concat_arrays([causes, of_runs]).take(np.where(own, own, code[plan.run[plan.wanted]]))

@@ -1,0 +1,132 @@
+"""Running scoring's tasks on a Dask cluster. Its workers need Cotenant, and the same paths to the files."""
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic
+
+from cotenant import CotenantError, InputError, Predictor
+from cotenant.extras import needs_extra
+from cotenant.inference.engine import Engine
+from cotenant.inference.predictor import engine_of
+from cotenant.scoring.answers import Answers
+from cotenant.scoring.passes import Result, Task
+
+with needs_extra("dask", "Scoring on Dask"):
+    from distributed import Client, KilledWorker
+    from distributed import TimeoutError as DaskTimeoutError
+
+CONNECT_TIMEOUT_S = 10
+NO_WORKER_TIMEOUT_S = 60
+_POLL_S = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a worker makes the client's predictor."""
+
+    bundle: Path | None
+    bundle_version: str
+    gpu_catalog: Path | None
+    gpu_catalog_changed_ns: int | None
+
+
+@lru_cache(maxsize=2)
+def _engine(recipe: Recipe) -> Engine:
+    predictor = Predictor(recipe.bundle, gpu_catalog=recipe.gpu_catalog)
+    version = predictor.bundle().version
+    if version != recipe.bundle_version:
+        raise CotenantError(
+            f"A worker has the bundle {version}, and this machine {recipe.bundle_version}. "
+            "Install the same Cotenant everywhere, or share one bundle with --bundle."
+        )
+    return engine_of(predictor)
+
+
+class _Call(Generic[Result]):
+    """One opaque object, since Dask would search a plain call's arguments for other tasks."""
+
+    def __init__(self, task: Task[Result], recipe: Recipe) -> None:
+        self._task, self._recipe = task, recipe
+
+    def __call__(self) -> list[Result]:
+        return list(self._task(Answers(_engine(self._recipe))))
+
+
+class DaskRunner:
+    def __init__(self, client: Any, recipe: Recipe) -> None:
+        self._client, self._recipe = client, recipe
+
+    def run(self, tasks: Iterable[Task[Result]]) -> Iterator[Result]:
+        """Only a few tasks for each thread are in flight, so that finished results do not pile up."""
+        waiting: deque[Any] = deque()
+        for number, task in enumerate(tasks):
+            with warnings.catch_warnings():
+                # A part's plan goes with its task: scattered data would be lost with a worker.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                call = _Call(task, self._recipe)
+                waiting.append(self._client.submit(call, pure=False, priority=-number))
+            while len(waiting) > 2 * self._threads():
+                yield from self._result(waiting.popleft())
+        while waiting:
+            yield from self._result(waiting.popleft())
+
+    def _threads(self) -> int:
+        try:
+            return int(sum(self._client.nthreads().values()))
+        except Exception as error:  # a lost connection comes as many kinds of error
+            raise CotenantError(f"The Dask scheduler stopped answering: {error}") from None
+
+    def _result(self, future: Any) -> list[Result]:
+        """Dask runs a dead worker's tasks again by itself, but would wait for ever when none is left."""
+        last_seen = time.monotonic()
+        while True:
+            try:
+                results: list[Result] = future.result(timeout=_POLL_S if not future.done() else None)
+                return results
+            except DaskTimeoutError:
+                if self._threads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > NO_WORKER_TIMEOUT_S:
+                    raise CotenantError(
+                        f"The Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s."
+                    ) from None
+            except KilledWorker:
+                raise CotenantError(
+                    "One part of the table outlasted several Dask workers. Give them more memory, "
+                    "or write the table with smaller row groups."
+                ) from None
+            except CotenantError:
+                raise
+            except Exception as error:  # whatever a worker raised, or the loss of the scheduler
+                raise CotenantError(
+                    f"Scoring on Dask failed: {type(error).__name__}: {error}. Each worker needs this "
+                    "version of Cotenant, and the table, output folder and bundle at the same paths."
+                ) from None
+
+
+@contextmanager
+def dask_runner(
+    address: str, predictor: Predictor, *, bundle: Path | None, gpu_catalog: Path | None
+) -> Iterator[DaskRunner]:
+    recipe = Recipe(
+        bundle and bundle.absolute(),
+        predictor.bundle().version,
+        gpu_catalog and gpu_catalog.absolute(),
+        gpu_catalog.stat().st_mtime_ns if gpu_catalog else None,
+    )
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False, name="cotenant-score")
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Its address looks like tcp://HOST:8786."
+        ) from None
+    try:
+        yield DaskRunner(client, recipe)
+    finally:
+        client.close()
