@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import nn
 
+from cotenant.errors import InputError
 from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.pytorch.inputs import Inputs
 from cotenant.graphs.pytorch.nested import tensors_in
@@ -80,16 +81,26 @@ class Definition:
 
     def capture(self) -> Graph:
         example = functools.partial(self.example, device="meta")
-        if self.sized_weights:
-            return capture_family(lambda at: build_weightless(lambda: self.build(at)), example, self.sizes)
-        module = build_weightless(self.build)
-        if self.sizes:
-            return capture_family(lambda _: module, example, self.sizes)
-        return capture_module(module, *example(2))
+        module = self._weightless(self.sizes)
+        if not self.sizes:
+            return capture_module(module, *example(2))
+
+        def built_for(sizes: Mapping[Axis, int]) -> nn.Module:
+            return self._weightless(sizes) if self.sized_weights and sizes != self.sizes else module
+
+        return capture_family(built_for, example, self.sizes)
+
+    def _weightless(self, sizes: Mapping[Axis, int]) -> nn.Module:
+        try:
+            return build_weightless(lambda: self.build(sizes))
+        except Exception as error:  # A constructor may raise anything.
+            if isinstance(error, ModuleNotFoundError) and error.name in ("torchvision", "transformers"):
+                raise
+            raise InputError(f"Cannot build {self.description}: {type(error).__name__}: {error}") from error
 
 
 def training_loss(output: Any) -> torch.Tensor:
-    """The losses that a model returned, or else cross-entropy on its first output, as the cost rules assume."""
+    """The losses that a model returned, or else cross-entropy on its first output, as in the cost rules."""
     floats = [tensor for tensor in tensors_in(output) if tensor.is_floating_point()]
     if losses := [tensor for tensor in floats if not tensor.ndim]:
         return functools.reduce(torch.add, losses)

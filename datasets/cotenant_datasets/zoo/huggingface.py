@@ -12,7 +12,6 @@ from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.graph import Axis
 from cotenant_datasets.zoo.definition import Definition, Input, tokens
 
-_DEFAULT_SEQ_LEN = 512
 _AUDIO_SAMPLES = 160_000
 _LARGEST_CONFIG_BYTES = 16 * 2**20
 # These can name code or kernels to fetch, or describe only how a checkpoint is stored.
@@ -45,7 +44,9 @@ def config_definition(path: Path) -> Definition:
     return Definition(
         f"{architecture} from {path}",
         settings["model_type"],
-        lambda **at: build_model(architecture, {**settings, **at}),
+        lambda image_size=None, **_: build_model(
+            architecture, settings | ({"image_size": image_size} if image_size else {})
+        ),
         inputs,
         sizes,
         sized_weights="image_size" in sizes and isinstance(getattr(config, "image_size", None), int),
@@ -76,8 +77,8 @@ def _architecture(settings: Mapping[str, Any]) -> str:
     model_type = settings["model_type"]
     if model_type not in transformers.CONFIG_MAPPING:
         raise InputError(
-            f"transformers {transformers.__version__} has no model type {quoted(model_type)}, and a model's own "
-            f"code is never run.{suggestion(model_type, transformers.CONFIG_MAPPING.keys())} "
+            f"transformers {transformers.__version__} has no model type {quoted(model_type)}, and a "
+            f"model's own code is never run.{suggestion(model_type, transformers.CONFIG_MAPPING.keys())} "
             "If you trust that code, build the model in a function and pass package.module:factory."
         )
     named = settings.get("architectures")
@@ -100,13 +101,15 @@ def _architecture(settings: Mapping[str, Any]) -> str:
 
 
 def _inputs(architecture: str, main: str, config: Any) -> tuple[tuple[Input, ...], dict[Axis, int]]:
-    """Token ids are all 1, which every vocabulary and every set of labels has."""
     text = config.get_text_config()
     limits = [getattr(text, name, None) for name in ("max_position_embeddings", "max_target_positions")]
-    # Some position tables start at 2, and others at 0.
-    seq_len = min(_DEFAULT_SEQ_LEN, *(limit // 4 * 4 or 1 for limit in limits if limit and limit > 0), 2**24)
+    longest = min((limit for limit in limits if limit and limit > 0), default=1024)
+    # Some position tables start at 2.
+    seq_len = 512 if longest >= 1024 else max(1, min(128, longest - 2))
     side = getattr(getattr(config, "vision_config", config), "image_size", None) or 224
-    ids = tokens(2)._replace(low=1)
+    # Any token but padding, which takes no position.
+    token = 2 if getattr(text, "pad_token_id", None) == 1 else 1
+    ids = tokens(token + 1)._replace(low=token)
     image = Input((getattr(config, "num_channels", 3), "image_size", "image_size"), keyword="pixel_values")
 
     if main == "pixel_values":

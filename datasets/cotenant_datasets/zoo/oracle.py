@@ -1,6 +1,6 @@
 """PyTorch's own count of a model's FLOPs and saved tensors, against which the cost rules are checked.
 
-It runs autograd on meta tensors and shares no code with capture. Where a GPU would pick another kernel than
+It runs autograd on meta tensors and uses neither graphs nor rules. Where a GPU would pick another kernel than
 meta tensors do (dropout, fused attention), that kernel's operator is called.
 """
 
@@ -15,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode, conv_flop_count
 from cotenant.costs.summary import Summary
 from cotenant.graphs.pytorch.inputs import Inputs
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
+from cotenant.graphs.pytorch.substitutes import opened
 
 aten = torch.ops.aten
 
@@ -67,6 +68,9 @@ class _GpuKernels(TorchFunctionMode):
             return torch.native_dropout(args[0], kwargs["p"], True)[0]
         if func is functional.scaled_dot_product_attention:
             return _fused_attention(*args, **kwargs)
+        if func is functional.multi_head_attention_forward and (inner := opened(func)):
+            with self:
+                return inner(*args, **kwargs)
         if func is Tensor.__bool__ and args[0].is_meta:
             return True  # transformers asks whether all positions are in order
         return func(*args, **kwargs)

@@ -30,9 +30,9 @@ def outside_definition(model: str, inputs: tuple[Input, ...], zoo_names: Iterabl
     if library == "timm" and name:
         return _timm(name).taking(inputs)
     raise InputError(
-        f"{quoted(model)} is neither a file nor a known model.{suggestion(model, zoo_names)} Give a zoo name, "
-        "torchvision/NAME, timm/NAME, package.module:factory, an ONNX file, or a Hugging Face config.json "
-        "(download it first: nothing is fetched).",
+        f"{quoted(model)} is neither a file nor a known model.{suggestion(model, zoo_names)} Give a zoo "
+        "name, torchvision/NAME, timm/NAME, package.module:factory, an ONNX file, or a Hugging Face "
+        "config.json (download it first: nothing is fetched).",
         type="unknown_model",
     )
 

@@ -60,8 +60,6 @@ class _Folder:
         attrs |= {"fused": False, "causal": False, "dropout": any(node.op == "dropout" for node in chain)}
         if self.tensors[self.nodes[softmax].outputs[0]].dtype == "float32":
             attrs["float32_softmax"] = True
-        if copied := [*scores.attrs.get("copied", ()), *([2] if 1 in values.attrs.get("copied", ()) else [])]:
-            attrs["copied"] = copied
         mask = [t for t in masks if self.tensors[t].shape][:1]
         inputs = (query, key, values.inputs[1], *mask)
         new.append(Node("attention", inputs, values.outputs, attrs, values.block))

@@ -1,13 +1,15 @@
 """Turn graphs with concrete shapes into one graph that holds for every batch and size."""
 
 import bisect
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cotenant.errors import InputError
+from cotenant.graphs.alignment import HEAVY, same_structure, with_shapes_of
 from cotenant.graphs.formulas import fit_axis
-from cotenant.graphs.graph import Axis, Dim, Graph, SizeRange
+from cotenant.graphs.graph import Axis, Dim, Graph, SizeRange, concrete
 
 Probe = Callable[[int, Mapping[Axis, int]], Graph]
 Formulas = dict[tuple[int, int], Dim]
@@ -63,19 +65,8 @@ def _attempt(probe: Probe, batch_size: int, sizes: Mapping[Axis, int]) -> Graph 
         return None
 
 
-def _same_structure(a: Graph, b: Graph) -> bool:
-    """Whether the same tensors flow the same way. A view at one size may be a slice or a copy at another."""
-    return (
-        [len(tensor.shape) for tensor in a.tensors] == [len(tensor.shape) for tensor in b.tensors]
-        and len(a.nodes) == len(b.nodes)
-        and all(
-            x.inputs == y.inputs and x.outputs == y.outputs for x, y in zip(a.nodes, b.nodes, strict=True)
-        )
-    )
-
-
 def _batch_powers(graph: Graph, batch: int, doubled: Graph | None) -> dict[tuple[int, int], int]:
-    if doubled is None or not _same_structure(graph, doubled):
+    if doubled is None or not same_structure(graph, doubled):
         problem = "fails" if doubled is None else "runs other operators"
         raise InputError(
             f"The model {problem} when its batch grows from {batch} to {2 * batch}. Dimension 0 of each "
@@ -87,6 +78,13 @@ def _batch_powers(graph: Graph, batch: int, doubled: Graph | None) -> dict[tuple
         for dim, (small, large) in enumerate(zip(a.shape, b.shape, strict=True))
         if isinstance(small, int) and isinstance(large, int) and large > small > 0
     }
+
+
+def _product_elements(graph: Graph, formulas: Formulas, sizes: Mapping[Axis, int]) -> int:
+    """How much the convolutions and products write."""
+    results = (node.outputs[0] for node in graph.nodes if node.op in HEAVY)
+    shapes = (tuple(formulas.get((t, d), n) for d, n in enumerate(graph.tensors[t].shape)) for t in results)
+    return sum(math.prod(concrete(shape, 1, sizes)) for shape in shapes)
 
 
 class _AxisProber:
@@ -114,7 +112,7 @@ class _AxisProber:
 
     def _alike(self, size: int) -> Graph | None:
         graph = self._at(size)
-        return graph if graph and _same_structure(graph, self._graph) else None
+        return graph and with_shapes_of(self._graph, graph)
 
     def _spread(self, step: int) -> dict[int, Graph] | None:
         """Graphs at uneven multiples of `step`: above the default, or below it when the model ends there."""
@@ -137,10 +135,18 @@ class _AxisProber:
         dims = set(formulas.values())
         sizes = range(step, self._default + 1, step)
         first = bisect.bisect(sizes, False, key=lambda s: all(d.at(1, {self._axis: s}) > 0 for d in dims))
-        sizes = sizes[min(first, len(sizes) - 1) :]
-        return sizes[
-            0 if self._at(sizes[0]) else bisect.bisect(sizes, False, key=lambda s: bool(self._at(s)))
-        ]
+        # Below that something is empty, which a model may allow only in a slice, as when it shifts tokens.
+        sizes = sizes[min(first, len(sizes) - 1) if first > 1 else 0 :]
+        holds = functools.partial(self._holds, formulas)
+        return sizes[0] if holds(sizes[0]) else sizes[bisect.bisect(sizes, False, key=holds)]
+
+    def _holds(self, formulas: Formulas, size: int) -> bool:
+        """Whether the model runs there as the formulas say. Some shrink their windows on small images."""
+        if (graph := self._at(size)) is None:
+            return False
+        sizes = {self._axis: size}
+        actual, fitted = _product_elements(graph, {}, sizes), _product_elements(self._graph, formulas, sizes)
+        return math.isclose(actual, fitted, rel_tol=0.01)
 
     def _maximum(self, step: int) -> int | None:
         far = self._default * _FAR[self._axis]

@@ -6,6 +6,7 @@ unless marked `!`. Any node may carry these:
     inplace        its first output reuses the memory of its first input
     no_grad        it ran with gradients off
     checkpointed   the model's own code recomputes it in the backward pass
+    training_only  inference skips it, as with stochastic depth or an auxiliary head
 """
 
 # Channels-first. Inputs: x, weight (in PyTorch's layout), [bias].
@@ -19,6 +20,7 @@ PRODUCTS = frozenset({"linear", "matmul", "einsum"})
 
 # q, k, v as [..., heads, length, head_dim], [mask or bias]; gives one tensor, shaped like q with v's width.
 # k and v may have fewer heads. fused (how it was captured), causal, dropout (true or false).
+# float32_softmax: the model spells attention out, and runs its softmax in 32 bits.
 ATTENTION = frozenset({"attention"})
 
 # x [..., features], then the initial states and the weights in any order; gives y, then the final states.

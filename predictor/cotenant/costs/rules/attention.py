@@ -19,6 +19,8 @@ def attention(operation: Operation) -> Cost:
 def _fused(operation: Operation, queries: Amount, scores: Amount, geometry: Geometry) -> Cost:
     """The scores never reach memory. The backward pass recomputes them from each query's log-sum-exp."""
     moved = operation.input_bytes + operation.y.bytes
+    # The kernel takes an additive mask, so each call converts a boolean one and keeps the result.
+    boolean = [mask for mask in operation.inputs[3:] if mask.itemsize == 1]
     return Cost(
         kind="fused_attention",
         flops=2 * scores * (geometry.depth + geometry.width),
@@ -26,9 +28,9 @@ def _fused(operation: Operation, queries: Amount, scores: Amount, geometry: Geom
         bytes=moved,
         backward_bytes=3 * moved,
         backward_kernels=3,
-        saved_inputs=tuple(range(len(operation.inputs))),
+        saved_inputs=tuple(range(3 if boolean else len(operation.inputs))),
         saved_outputs=(0,),
-        saved_bytes=4 * queries,
+        saved_bytes=4 * queries + total(mask.elements * operation.x.itemsize for mask in boolean),
         backward_scratch_bytes=4 * operation.x.elements,
         geometry=geometry,
     )
@@ -37,7 +39,7 @@ def _fused(operation: Operation, queries: Amount, scores: Amount, geometry: Geom
 def _eager(operation: Operation, queries: Amount, scores: Amount, geometry: Geometry) -> Cost:
     """Product, scale, mask, softmax, dropout, product: each reads and writes every score."""
     narrow = operation.x.itemsize
-    wide = 4 if operation.autocast else narrow  # autocast runs softmax in fp32
+    wide = 4 if operation.autocast or operation.attrs.get("float32_softmax") else narrow
     masked = len(operation.inputs) > 3 or operation.attrs.get("causal", False)
     dropout = operation.attrs.get("dropout", False)
     cast = wide != narrow
@@ -48,11 +50,11 @@ def _eager(operation: Operation, queries: Amount, scores: Amount, geometry: Geom
         geometry.depth + geometry.width
     )
     moved = scores * per_score + 3 * factors + total(mask.bytes for mask in operation.inputs[3:])
-    flops = 2 * scores * (geometry.depth + geometry.width)
+    q, k, v = (operand.grad for operand in operation.inputs[:3])
     return Cost(
         kind="eager_attention",
-        flops=flops,
-        backward_flops=2 * flops,
+        flops=2 * scores * (geometry.depth + geometry.width),
+        backward_flops=2 * scores * ((q + k) * geometry.depth + (v + (q or k)) * geometry.width),
         bytes=moved + operation.y.bytes,
         backward_bytes=moved + scores * (2 * narrow + wide) + 2 * operation.y.bytes,
         kernels=7 + masked + dropout + cast,

@@ -1,5 +1,6 @@
 """Operators that only move data: views, copies, look-ups, and those without a rule of their own."""
 
+from cotenant.costs.amount import total
 from cotenant.costs.operation import Cost, Operation, Rule, layout_of
 
 
@@ -30,6 +31,7 @@ def copy(operation: Operation) -> Cost:
         # What receives a strided gradient usually has to gather it first.
         backward_bytes=moved if writes_gradient else moved / 2,
         backward_kernels=int(writes_gradient),
+        saved_inputs=(0,) if operation.attrs.get("mode") in ("reflect", "replicate") else (),
         geometry=layout_of(operation.y),
     )
 
@@ -49,11 +51,13 @@ def look_up(operation: Operation) -> Cost:
 
 
 def scatter(operation: Operation) -> Cost:
+    """In place, it touches only what it writes. Its gradient is still a copy of the whole."""
     y = operation.y
     moved = operation.input_bytes + y.bytes
+    written = 2 * total(operand.bytes for operand in operation.inputs[1:])
     return Cost(
         kind="gather",
-        bytes=moved,
+        bytes=written if operation.attrs.get("inplace") else moved,
         backward_bytes=moved,
         backward_kernels=2,
         saved_inputs=tuple(

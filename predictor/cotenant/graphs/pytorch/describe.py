@@ -76,7 +76,8 @@ def _linear(op: str, call: Call) -> Described:
     if call.name == "addmm":
         bias, x, weight = call.tensors("input", "mat1", "mat2")
         return op, [x, weight, bias], {}
-    inputs = call.tensors("input", "weight", "bias")
+    # Each row of a grouped product meets one expert's matrix, so its work is that of a linear layer.
+    inputs = call.operands[:2] if "grouped" in call.name else call.tensors("input", "weight", "bias")
     return op, inputs, _copied([] if _merges(inputs[0], range(inputs[0].ndim - 1)) else [0])
 
 

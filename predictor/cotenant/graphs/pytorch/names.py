@@ -7,7 +7,7 @@ from cotenant.graphs import operators
 
 _SPELLINGS = {
     "conv": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d",
-    "linear": "addmm",
+    "linear": "addmm grouped_mm grouped_mm_fallback",
     "matmul": "mm bmm baddbmm rmatmul linalg_matmul",
     "einsum": "dot vdot mv inner outer ger tensordot bilinear",
     "attention": "scaled_dot_product_attention",

@@ -3,28 +3,22 @@
 The model's own tensors are never touched: each is swapped for a meta twin as it enters a call.
 """
 
-import functools
-import inspect
-import sys
-import types
-from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.utils.checkpoint
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from cotenant.graphs import operators
 from cotenant.graphs.graph import Role
 from cotenant.graphs.pytorch.builder import GraphBuilder
+from cotenant.graphs.pytorch.callers import callers
 from cotenant.graphs.pytorch.describe import Call, describe
 from cotenant.graphs.pytorch.names import OPERATORS, plain_name
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 from cotenant.graphs.pytorch.shapes import Result, run_on_meta, storage_of
+from cotenant.graphs.pytorch.substitutes import Function, substitute_for
 from cotenant.graphs.pytorch.values import READS, Values, is_small
-
-Function = Callable[..., Any]
 
 _META = torch.device("meta")
 # What the model is told about its tensors, since code such as `autocast(x.device.type)` refuses meta.
@@ -32,8 +26,8 @@ _PRETENDED = {"device": torch.device("cpu"), "is_meta": False, "is_cpu": True}
 _VIEW_PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
 _QUERIES = frozenset({"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "__len__"})
 _IGNORED = frozenset({"cuda", "cpu", "pin_memory", "requires_grad_", "retain_grad", "register_hook"})
+_CHANNEL_DROPOUTS = frozenset({"dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"})
 _AUTOCAST = operators.CONVOLUTION | operators.PRODUCTS | operators.ATTENTION | operators.RECURRENT
-_CHECKPOINT_FILE = torch.utils.checkpoint.__file__
 
 
 class Recorder(TorchFunctionMode):
@@ -85,7 +79,7 @@ class Recorder(TorchFunctionMode):
         elif name == "_set_grad_enabled":
             func(*args)
             return self._note_grad_mode()
-        elif plain_name(name) not in OPERATORS and (inner := _opened(func)):
+        elif inner := substitute_for(func, name, args):
             with self:
                 return inner(*args, **kwargs)
 
@@ -157,17 +151,10 @@ class Recorder(TorchFunctionMode):
                 op = "copy" if inputs else "constant"
         if not self._grad_enabled:
             attrs["no_grad"] = True
-        self.builder.add_node(op, inputs, outputs, attrs, checkpoint=_running_checkpoint())
-
-
-def _running_checkpoint() -> types.FrameType | None:
-    """The outermost call of `torch.utils.checkpoint` on the stack."""
-    outermost, frame = None, sys._getframe().f_back
-    while frame:
-        if frame.f_code.co_name == "checkpoint" and frame.f_code.co_filename == _CHECKPOINT_FILE:
-            outermost = frame
-        frame = frame.f_back
-    return outermost
+        checkpoint, training_only = callers()
+        if training_only or call.name in _CHANNEL_DROPOUTS:
+            attrs["training_only"] = True
+        self.builder.add_node(op, inputs, outputs, attrs, checkpoint=checkpoint)
 
 
 def _kind_of_view(name: str, source: Tensor, outputs: list[Tensor]) -> str:
@@ -187,15 +174,3 @@ def _on_meta(call: Call) -> Call:
     if "device" in kwargs or (OPERATORS.get(call.name) == "constant" and not call.operands):
         kwargs = kwargs | {"device": _META}
     return Call(call.name, args, kwargs)
-
-
-@functools.cache
-def _opened(function: Function) -> Function | None:
-    """A copy of a function of `torch.nn.functional` that shows the calls inside it, in place of itself."""
-    if not inspect.isfunction(function) or function.__module__ != "torch.nn.functional":
-        return None
-    checks = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
-    scope = function.__globals__ | dict.fromkeys(checks, lambda *_: False)
-    opened = types.FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
-    opened.__kwdefaults__ = function.__kwdefaults__
-    return opened

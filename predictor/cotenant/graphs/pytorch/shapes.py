@@ -88,10 +88,9 @@ def _attention(call: Call) -> Tensor:
         raise RuntimeError(f"attention cannot take {query.shape}, {key.shape} and {value.shape}")
     if mask:
         mask[0].expand(*query.shape[:-1], key.shape[-2])
+    outer = sorted(range(query.ndim - 1), key=query.stride, reverse=True)
     shape = [*query.shape[:-1], value.shape[-1]]
-    if query.ndim == 4 and query.stride(1) < query.stride(2):
-        return query.new_empty([shape[axis] for axis in (0, 2, 1, 3)]).transpose(1, 2)
-    return query.new_empty(shape)
+    return torch.empty_permuted(shape, [*outer, query.ndim - 1], dtype=query.dtype, device="meta")
 
 
 def _recurrent(call: Call) -> Any:

@@ -23,7 +23,9 @@ READS = frozenset(
 
 
 def is_small(tensor: Tensor) -> bool:
-    return tensor.numel() <= (_MOST_FLOATS if tensor.is_floating_point() else _MOST_INTEGERS)
+    # Some models count positions along a mask of floats, which has two dimensions.
+    is_data = tensor.is_floating_point() and (tensor.ndim != 2 or len(tensor) > 4)
+    return tensor.numel() <= (_MOST_FLOATS if is_data else _MOST_INTEGERS)
 
 
 class Values:
