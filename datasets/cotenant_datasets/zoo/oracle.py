@@ -71,6 +71,8 @@ class _GpuKernels(TorchFunctionMode):
         if func is functional.multi_head_attention_forward and (inner := opened(func)):
             with self:
                 return inner(*args, **kwargs)
+        if func is functional.ctc_loss:
+            return args[0].sum()  # It has no meta kernel, and no FLOPs that PyTorch counts.
         if func is Tensor.__bool__ and args[0].is_meta:
             return True  # transformers asks whether all positions are in order
         return func(*args, **kwargs)

@@ -146,7 +146,7 @@ class _AxisProber:
             return False
         sizes = {self._axis: size}
         actual, fitted = _product_elements(graph, {}, sizes), _product_elements(self._graph, formulas, sizes)
-        return math.isclose(actual, fitted, rel_tol=0.01)
+        return math.isclose(actual, fitted, rel_tol=0.002)
 
     def _maximum(self, step: int) -> int | None:
         far = self._default * _FAR[self._axis]

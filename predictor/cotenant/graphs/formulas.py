@@ -1,6 +1,7 @@
 """Find the `Dim` formula of each dimension from its values at several sizes."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cotenant.graphs.graph import Axis, Dim, Graph, Node
@@ -21,29 +22,25 @@ def fit_axis(axis: Axis, probes: dict[int, Graph]) -> dict[tuple[int, int], Dim]
     graph = next(iter(probes.values()))
     fitter = _Fitter(axis, list(probes))
     producer = {tensor: node for node in graph.nodes for tensor in node.outputs}
-    formulas: dict[tuple[int, int], Dim] = {}
+    fitted: dict[int, dict[int, Dim]] = {}
     # Weights come last: a position table follows the token count that a convolution sets.
-    for index in sorted(range(len(graph.tensors)), key=lambda index: index not in producer):
-        shapes = [probe.tensors[index].shape for probe in probes.values()]
-        for dim, values in enumerate(zip(*shapes, strict=True)):
+    inputs = [index for index, tensor in enumerate(graph.tensors) if tensor.role == "input"]
+    for index in dict.fromkeys([*inputs, *producer, *range(len(graph.tensors))]):
+        node = producer.get(index)
+        sources = [fitted.get(source, {}) for source in node.inputs] if node else []
+        # Two formulas can agree at every probe, so a tensor first tries those of what it was made from.
+        related = tuple(formula for source in sources for formula in source.values())
+        fitted[index] = {}
+        for dim, values in enumerate(zip(*(p.tensors[index].shape for p in probes.values()), strict=True)):
             if len(set(values)) == 1:
                 continue
-            node = producer.get(index)
-            source = formulas.get((node.inputs[0], dim)) if node and node.inputs else None
-            if node and node.inputs and node.inputs[0] not in producer:
-                source = fitter.find(_values(probes, node.inputs[0], dim))
-            likely = [source] if source else []
-            if node and source and (window := _after_window(graph, node, dim, source)):
-                likely.insert(0, window)
-            if (formula := fitter.find(values, likely)) is None:
+            window = (
+                node and sources and dim in sources[0] and _after_window(graph, node, dim, sources[0][dim])
+            )
+            if (formula := fitter.find(values, (window, *related) if window else related)) is None:
                 return None
-            formulas[index, dim] = formula
-    return formulas
-
-
-def _values(probes: dict[int, Graph], index: int, dim: int) -> tuple[int, ...]:
-    shapes = [probe.tensors[index].shape for probe in probes.values()]
-    return tuple(size for shape in shapes for size in shape[dim : dim + 1] if isinstance(size, int))
+            fitted[index][dim] = formula
+    return {(index, dim): formula for index, dims in fitted.items() for dim, formula in dims.items()}
 
 
 def _after_window(graph: Graph, node: Node, dim: int, source: Dim) -> Dim | None:
@@ -68,15 +65,15 @@ class _Fitter:
         self._axis = axis
         self._sizes = sizes
         self._steps = {_Steps(0, 1): None}
-        self._found: dict[tuple[int, ...], Dim] = {}
+        self._found: dict[tuple[tuple[int, ...], tuple[Dim, ...]], Dim] = {}
 
-    def find(self, values: tuple[int, ...], likely: Sequence[Dim] = ()) -> Dim | None:
-        if len(values) != len(self._sizes) or len(set(values)) == 1:
-            return None
-        formula = next((dim for dim in likely if self._gives(dim, values)), None) or self._found.get(values)
-        formula = formula or next((dim for dim in self._candidates(values) if self._gives(dim, values)), None)
+    def find(self, values: tuple[int, ...], related: tuple[Dim, ...]) -> Dim | None:
+        if (values, related) in self._found:
+            return self._found[values, related]
+        candidates = itertools.chain(related, self._candidates(values, related))
+        formula = next((dim for dim in candidates if self._gives(dim, values)), None)
         if formula:
-            self._found[values] = formula
+            self._found[values, related] = formula
             self._steps[_Steps(formula.offset, formula.stride)] = None
             if formula.power == 1 and formula.constant % formula.scale == 0:
                 whole = round(formula.constant / formula.scale)
@@ -86,9 +83,9 @@ class _Fitter:
     def _gives(self, dim: Dim, values: tuple[int, ...]) -> bool:
         return all(dim.at(1, {self._axis: s}) == value for s, value in zip(self._sizes, values, strict=True))
 
-    def _candidates(self, values: tuple[int, ...]) -> Iterator[Dim]:
+    def _candidates(self, values: tuple[int, ...], related: tuple[Dim, ...]) -> Iterator[Dim]:
         """Formulas through the smallest and largest value: on known sides first, then on windows of them."""
-        known = list(self._steps)[::-1]
+        known = dict.fromkeys([*(_Steps(dim.offset, dim.stride) for dim in related), *reversed(self._steps)])
         windows = (
             _Steps(steps.offset + steps.stride * shift, steps.stride * width)
             for width in range(2, _WIDEST_WINDOW + 1)
