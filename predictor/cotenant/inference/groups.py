@@ -13,7 +13,8 @@ from cotenant.inference.topology import Features, Indexes
 
 # The network is quickest, and its memory bounded, on about this many edges at a time.
 EDGES_PER_RUN = 1024
-_OUTWARDS = np.array([-1.0, 1.0])
+_OUTWARDS = np.array([-1.0, 1.0])[:, None, None]
+_ENDS_SWAPPED = np.array([0, 2, 1])
 
 
 class Groups(NamedTuple):
@@ -43,86 +44,100 @@ def complete_graphs(groups: int, jobs: int) -> Indexes:
 def corrections(network: Network, profiles: Floats) -> Features:
     """[groups, jobs, 2]: the logarithms of the factors on each slowdown and on the idle share's exponent."""
     groups, jobs = profiles.shape[:2]
-    features = profiles[:, :, profile.FEATURES].astype(np.float32)
     stride = max(1, EDGES_PER_RUN // jobs**2)
-    parts = [
-        network(part.reshape(-1, profile.JOB_FEATURES), complete_graphs(len(part), jobs))[0]
-        for part in (features[start : start + stride] for start in range(0, groups, stride))
-    ]
-    return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(groups, jobs, 2)
+    if groups > stride:
+        return np.concatenate(
+            [corrections(network, profiles[at : at + stride]) for at in range(0, groups, stride)]
+        )
+    features = profiles[:, :, profile.FEATURES].astype(np.float32).reshape(groups * jobs, -1)
+    return network(features, complete_graphs(groups, jobs))[0].reshape(groups, jobs, 2)
 
 
 def predict_groups(network: Network, profiles: Floats, background: Floats | None = None) -> Groups:
     """`profiles` is [groups, jobs, PROFILE_WIDTH]; `background` is [groups, 2], in MiB and percent."""
     groups, jobs = profiles.shape[:2]
-    background = np.zeros((groups, 2)) if background is None else background
-    load = background[:, 1:] / 100
-    formula = shared_slowdown(profiles[:, :, profile.DEMAND], load)
-    utilization = profiles[:, :, profile.UTILIZATION]
-    idle = idle_share(utilization[:, :, 0], load)
+    # From here on a column, or an end of an interval, comes first: [..., groups, jobs]. NumPy is quicker
+    # on such contiguous planes, for one group as for thousands.
+    columns = profiles[:, :, : profile.FEATURES.start].transpose(2, 0, 1).copy()
+    solo, memory, utilization = (
+        columns[profile.STEP_MS],
+        columns[profile.MEMORY_MIB],
+        columns[profile.UTILIZATION],
+    )
+    load = np.zeros((groups, 1)) if background is None else background[:, 1:] / 100
+    idle = idle_share(utilization[0], load)
 
-    slowdown = np.empty((groups, jobs, 3))
-    slowdown[:, :, 0] = formula
-    if jobs > 1:
-        factors = np.exp(corrections(network, profiles), dtype=np.float64)
-        slowdown[:, :, 0] = np.maximum(formula * factors[:, :, 0], 1)
-        idle = idle ** (factors[:, :, 1].sum(axis=1, keepdims=True) / jobs)
-    reach = _slowdown_reach(profiles, formula, load)
-    slowdown[:, :, 1:] = np.maximum(slowdown[:, :, :1] * np.exp(reach * _OUTWARDS), 1)
+    slowdown = np.ones((3, groups, jobs))
+    if jobs == 1 and background is None:
+        reach = np.zeros((2, groups, 1))
+    else:
+        slowdown[0] = formula = shared_slowdown(columns[profile.DEMAND], load)
+        if jobs > 1:
+            factors = np.exp(corrections(network, profiles).astype(np.float64))
+            np.maximum(formula * factors[:, :, 0], 1.0, out=slowdown[0])
+            idle = idle ** (_total(factors[:, :, 1]) / jobs)
+        reach = _slowdown_reach(columns, formula, None if background is None else load)
+        np.maximum(slowdown[0] * np.exp(reach * _OUTWARDS), 1.0, out=slowdown[1:])
 
-    solo = profiles[:, :, profile.STEP_MS]
     step = solo * slowdown
     # The errors of the solo time and of the slowdown are taken to be independent.
-    together = np.hypot(profiles[:, :, profile.STEP_REACH], reach)
-    step[:, :, 1:] = step[:, :, :1] * np.exp(together * _OUTWARDS)
-    step[:, :, 1] = np.minimum(np.maximum(step[:, :, 1], solo[:, :, 1]), step[:, :, 0])
+    step[1:] = step[0] * np.exp(np.hypot(columns[profile.STEP_REACH], reach) * _OUTWARDS)
+    np.minimum(np.maximum(step[1], solo[1]), step[0], out=step[1])
+    samples_per_s = 1000 * columns[profile.SAMPLES_PER_STEP] / step.take(_ENDS_SWAPPED, axis=0)
 
     # One site's jobs err in the same direction, so their memory intervals are summed in full.
-    memory = profiles[:, :, profile.MEMORY_MIB]
-    device_memory = memory.sum(axis=1) + background[:, :1]
-    device_utilization = _device_utilization(profiles, 1 - idle, load)
-    busy = utilization[:, :, :1] / slowdown[:, :, :1] + 1e-12
+    device_memory = _total(memory) if background is None else _total(memory) + background[:, :1]
+    device_utilization = _device_utilization(columns, 1.0 - idle, load)
+    shares = _shares(utilization[0] / slowdown[0] + 1e-12, device_utilization - load, reach)
     return Groups(
-        step_time_ms=step,
-        solo_step_time_ms=solo,
-        slowdown=slowdown,
-        samples_per_s=1000 * profiles[:, :, profile.SAMPLES_PER_STEP, None] / step[:, :, (0, 2, 1)],
-        memory_mib=memory,
-        utilization_pct=_shares(busy, device_utilization - load, reach),
-        device_memory_mib=device_memory,
-        device_utilization_pct=100 * device_utilization,
-        fits=device_memory[:, 2] <= profiles[:, 0, profile.CAPACITY_MIB],
+        step_time_ms=step.transpose(1, 2, 0),
+        solo_step_time_ms=solo.transpose(1, 2, 0),
+        slowdown=slowdown.transpose(1, 2, 0),
+        samples_per_s=samples_per_s.transpose(1, 2, 0),
+        memory_mib=memory.transpose(1, 2, 0),
+        utilization_pct=shares.transpose(1, 2, 0),
+        device_memory_mib=device_memory[:, :, 0].T,
+        device_utilization_pct=100 * device_utilization[:, :, 0].T,
+        fits=device_memory[2, :, 0] <= columns[profile.CAPACITY_MIB, :, 0],
     )
 
 
-def _slowdown_reach(profiles: Floats, formula: Floats, load: Floats) -> Floats:
+def _total(values: Floats) -> Floats:
+    """Over each group's jobs."""
+    total: Floats = np.add.reduce(values, axis=-1, keepdims=True)
+    return total
+
+
+def _slowdown_reach(columns: Floats, formula: Floats, load: Floats | None) -> Floats:
     """How far down and up the slowdown's interval goes, as logarithms."""
-    tenants = profiles.shape[1] + (load > 0)[:, :, None]
-    reach = profiles[:, :, profile.SLOWDOWN_SLOPE] * np.log(np.minimum(formula, 2))[:, :, None]
-    reach += profiles[:, :, profile.SLOWDOWN_CONSTANT]
-    # Wider for a group larger than any measured, and nothing for a job that is alone.
-    unmeasured = tenants > profiles[:, :, profile.LARGEST_GROUP, None]
-    widened: Floats = reach * np.where(unmeasured, profile.DOUBT, tenants > 1)
-    return widened
+    reach: Floats = columns[profile.SLOWDOWN_SLOPE] * np.log(np.minimum(formula, 2.0))
+    reach += columns[profile.SLOWDOWN_CONSTANT]
+    # Wider for a group larger than any measured, and nothing for a job that is alone. A pair is neither.
+    if load is not None or formula.shape[1] != 2:
+        tenants = formula.shape[1] + (0 if load is None else load > 0)
+        reach *= np.where(tenants > columns[profile.LARGEST_GROUP], profile.DOUBT, tenants > 1)
+    return reach
 
 
-def _device_utilization(profiles: Floats, value: Floats, load: Floats) -> Floats:
+def _device_utilization(columns: Floats, value: Floats, load: Floats) -> Floats:
     """It lies between that of the busiest alone and that of all in turn, and within any calibrated reach."""
-    utilization = profiles[:, :, profile.UTILIZATION]
+    _, lows, highs = columns[profile.UTILIZATION]
     value = np.maximum(value, load)
-    reach = profiles[:, 0, profile.DEVICE_UTILIZATION_REACH]
-    low = np.maximum(utilization[:, :, 1].max(axis=1, keepdims=True), load)
-    high = np.minimum(utilization[:, :, 2].sum(axis=1, keepdims=True) + load, 1)
-    if profiles.shape[1] > 1:
-        calibrated = reach[:, :1] < 1
-        low = np.where(calibrated, np.maximum(value - reach[:, :1], load), low)
-        high = np.where(calibrated, np.minimum(value + reach[:, 1:], 1), high)
-    return np.concatenate([value, np.minimum(low, value), np.maximum(high, value)], axis=1)
+    if lows.shape[1] == 1:
+        low, high = lows, highs + load
+    else:
+        down, up = columns[profile.DEVICE_UTILIZATION_REACH, :, :1]
+        calibrated = down < 1.0
+        low = np.where(calibrated, value - down, np.maximum.reduce(lows, axis=1, keepdims=True))
+        high = np.where(calibrated, value + up, _total(highs) + load)
+    return np.array(
+        (value, np.minimum(np.maximum(low, load), value), np.maximum(np.minimum(high, 1.0), value))
+    )
 
 
 def _shares(busy: Floats, together: Floats, reach: Floats) -> Floats:
     """The jobs divide the device's utilization in proportion to the time that each keeps it busy."""
-    shares: Floats = busy / busy.sum(axis=1, keepdims=True) * together[:, None, :]
+    shares: Floats = busy / _total(busy) * together
     if busy.shape[1] > 1:  # a job that is slowed more than predicted gets less of the card
-        shares[:, :, 1:] *= np.exp(reach[:, :, ::-1] * _OUTWARDS)
-    return 100 * np.minimum(shares, together[:, None, 2:])
+        shares[1:] *= np.exp(reach[::-1] * _OUTWARDS)
+    return 100 * np.minimum(shares, together[2])
