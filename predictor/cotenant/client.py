@@ -21,6 +21,7 @@ from cotenant.schemas.listings import ModelEntry, RegisteredGraph
 from cotenant.schemas.placement import Placement, PlaceRequest
 from cotenant.schemas.reply import Prediction
 from cotenant.schemas.request import PredictRequest
+from cotenant.schemas.scaling import ScaleRequest, Scaling
 
 if TYPE_CHECKING:
     import httpx
@@ -83,6 +84,9 @@ class Client:
 
     def place(self, request: PlaceRequest | Mapping[str, Any]) -> Placement:
         return self._post("/place", request, Placement)
+
+    def scale(self, request: ScaleRequest | Mapping[str, Any]) -> Scaling:
+        return self._post("/scale", request, Scaling)
 
     def register_graph(self, graph: GraphSource, *, dims: Dims | None = None) -> RegisteredGraph:
         """Upload a `Graph`, or a graph file or an ONNX file (its path or its bytes)."""

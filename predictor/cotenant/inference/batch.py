@@ -20,9 +20,10 @@ def batch_results(
     for start in range(0, len(requests), _REQUESTS_PER_PART):
         candidates: list[Candidate] = []
         refusals: dict[int, Document] = {}
-        for offset, request in enumerate(requests[start : start + _REQUESTS_PER_PART]):
+        for offset, item in enumerate(requests[start : start + _REQUESTS_PER_PART]):
             try:
-                candidates.append(candidate(engine, parse(PredictRequest, request)))
+                request = parse(PredictRequest, item)
+                candidates.append(candidate(engine, request, request.jobs))
             except InputError as error:
                 refusals[offset] = {"detail": error.within(*within, "requests", start + offset).detail}
         results = replies(engine, candidates)

@@ -7,32 +7,32 @@ from cotenant.errors import InputError
 from cotenant.inference.engine import Engine
 from cotenant.inference.profile import SoloProfile
 from cotenant.inference.setting import Setting
-from cotenant.schemas.request import Job, PredictRequest
+from cotenant.schemas.request import Device, Job
 
 
 class Candidate(NamedTuple):
-    request: PredictRequest
+    device: Device
     setting: Setting
+    jobs: list[Job]
     profiles: list[SoloProfile]
 
 
-def candidate(engine: Engine, request: PredictRequest) -> Candidate:
+def candidate(engine: Engine, device: Device, jobs: list[Job]) -> Candidate:
     """Raises `InputError` at one of the request's fields."""
-    setting = engine.setting(request.gpu, request.sharing, request.site)
-    return Candidate(request, setting, profiles_of(engine, request.jobs, setting))
-
-
-def profiles_of(engine: Engine, jobs: Iterable[Job], setting: Setting) -> list[SoloProfile]:
+    setting = engine.setting(device.gpu, device.sharing, device.site)
     profiles: list[SoloProfile] = []
     try:
         for job in jobs:
-            profiles.append(engine.profile(job, setting))
+            profiles.append(engine.profile(job, setting, interconnect=device.interconnect))
     except InputError as error:
         raise error.within("jobs", len(profiles)) from None
-    return profiles
+    return Candidate(device, setting, jobs, profiles)
 
 
-def uncached_jobs(engine: Engine, request: PredictRequest) -> list[Job]:
-    """The jobs for which `candidate` would have to compute, and perhaps to load a graph."""
-    setting = engine.setting(request.gpu, request.sharing, request.site)
-    return [job for job in request.jobs if engine.profile_key(job, setting) not in engine.profiles]
+def is_cached(engine: Engine, device: Device, jobs: Iterable[Job]) -> bool:
+    """Whether `candidate` has nothing to compute, and so no graph to load."""
+    setting = engine.setting(device.gpu, device.sharing, device.site)
+    for job in jobs:
+        if engine.profile_key(job, setting, interconnect=device.interconnect) not in engine.profiles:
+            return False
+    return True

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from cotenant.errors import InputError
 from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.candidates import Candidate, profiles_of
+from cotenant.inference.candidates import candidate
 from cotenant.inference.replies import Document, replies
 from cotenant.schemas.largest_batch import MaxBatchSizeRequest
-from cotenant.schemas.request import Device, PredictRequest
 
 LARGEST_BATCH_SIZE = 2**24
 """The most that a job's `batch_size` takes."""
@@ -20,18 +19,16 @@ def max_batch_size(engine: BundleEngine, request: MaxBatchSizeRequest) -> Docume
             "Measured values hold for one batch size only. Leave them out; its neighbours may have them."
         )
         raise InputError(message, loc=("job", "solo"))
-    setting = engine.setting(request.gpu, request.sharing, request.site)
-    neighbours = profiles_of(engine, request.jobs, setting)
-    device = {name: getattr(request, name) for name in Device.model_fields}
+    others = candidate(engine, request, request.jobs)
 
     def predict(batch_size: int) -> Document:
         job = request.job.model_copy(update={"batch_size": batch_size})
         try:
-            profile = engine.profile(job, setting)
+            profile = engine.profile(job, others.setting, interconnect=request.interconnect)
         except InputError as error:
             raise error.within("job") from None
-        group = PredictRequest(**device, jobs=[*request.jobs, job])
-        return replies(engine, [Candidate(group, setting, [*neighbours, profile])])[0]
+        group = others._replace(jobs=[*others.jobs, job], profiles=[*others.profiles, profile])
+        return replies(engine, [group])[0]
 
     largest = largest_that(lambda batch_size: predict(batch_size)["fits"], start=request.job.batch_size)
     return {"max_batch_size": largest, "prediction": predict(max(largest, 1))}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cotenant.bundles.contents import Card
 from cotenant.bundles.folder import SHIPPED, read_bundle
@@ -20,6 +20,7 @@ from cotenant.inference.models import Models
 from cotenant.inference.registration import Dims, GraphSource, default_store_folder, register
 from cotenant.inference.replies import replies
 from cotenant.placement.ranking import place
+from cotenant.scaling.advice import scale
 from cotenant.schemas.base import parse
 from cotenant.schemas.batch import BatchPrediction, BatchRequest
 from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest
@@ -27,8 +28,10 @@ from cotenant.schemas.listings import ModelEntry, RegisteredGraph
 from cotenant.schemas.placement import Placement, PlaceRequest
 from cotenant.schemas.reply import Prediction
 from cotenant.schemas.request import PredictRequest
+from cotenant.schemas.scaling import ScaleRequest, Scaling
 
 FilePath = str | os.PathLike[str]
+FrameT = TypeVar("FrameT")
 
 
 class Predictor:
@@ -58,7 +61,8 @@ class Predictor:
 
     def predict(self, request: PredictRequest | Mapping[str, Any]) -> Prediction:
         """How these jobs run when they share this GPU."""
-        (reply,) = replies(self._engine, [candidate(self._engine, parse(PredictRequest, request))])
+        request = parse(PredictRequest, request)
+        (reply,) = replies(self._engine, [candidate(self._engine, request, request.jobs)])
         return Prediction.model_validate(reply)
 
     def predict_batch(self, request: BatchRequest | Mapping[str, Any]) -> BatchPrediction:
@@ -74,6 +78,17 @@ class Predictor:
         """The devices that could take `job`, best first, and why the others cannot."""
         placement = place(self._engine, parse(PlaceRequest, request))
         return Placement.model_validate(placement | {"bundle_version": self._engine.version})
+
+    def scale(self, request: ScaleRequest | Mapping[str, Any]) -> Scaling:
+        """For each placement of a data-parallel job, its best batch size and accumulation."""
+        return scale(self._engine, parse(ScaleRequest, request), self._engine.version)
+
+    def score(self, frame: FrameT, *, all_pairs: bool = False) -> FrameT:
+        """A pandas or Arrow table with the predictions added, as `cotenant score` does for a file."""
+        from cotenant.scoring.frames import score_frame  # pyarrow is slow to load
+
+        scored: FrameT = score_frame(self._engine, frame, all_pairs=all_pairs)
+        return scored
 
     def register_graph(self, graph: GraphSource, *, dims: Dims | None = None) -> RegisteredGraph:
         """Store a `Graph`, or a graph file or an ONNX file (its path or its bytes), as `POST /graphs` does.

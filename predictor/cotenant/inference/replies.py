@@ -11,6 +11,8 @@ from cotenant.inference.candidates import Candidate
 
 Document = dict[str, Any]
 
+_ENDS = ("value", "low", "high")
+
 
 def replies(engine: BundleEngine, candidates: Sequence[Candidate]) -> list[Document]:
     """One for each candidate. Those with equally many jobs go through the job level together."""
@@ -28,7 +30,7 @@ def replies(engine: BundleEngine, candidates: Sequence[Candidate]) -> list[Docum
 
 def _of_one_size(engine: BundleEngine, candidates: Sequence[Candidate]) -> Iterator[Document]:
     rows = np.array([profile.values for each in candidates for profile in each.profiles])
-    loads = [each.request.background for each in candidates]
+    loads = [each.device.background for each in candidates]
     background = None
     if any(loads):
         background = np.array([(load.memory_mib, load.utilization_pct) if load else (0, 0) for load in loads])
@@ -38,32 +40,32 @@ def _of_one_size(engine: BundleEngine, candidates: Sequence[Candidate]) -> Itera
         *(groups.samples_per_s, groups.memory_mib, groups.utilization_pct),
     )
     per_device = (groups.device_memory_mib, groups.device_utilization_pct)
-    for each, fits, device, jobs in zip(
+    for each, fits, totals, figures in zip(
         candidates,
         groups.fits.tolist(),
         np.concatenate(per_device, axis=1).tolist(),
         np.concatenate(per_job, axis=2).tolist(),
         strict=True,
     ):
-        yield _reply(each, fits, device, jobs, engine.version)
+        yield _reply(engine, each, fits, totals, figures)
 
 
 def _reply(
-    each: Candidate, fits: bool, device: list[float], jobs: list[list[float]], version: str
+    engine: BundleEngine, each: Candidate, fits: bool, totals: list[float], rows: list[list[float]]
 ) -> Document:
-    request, setting, profiles = each
-    load = request.background
-    warnings = [
+    device, setting, jobs, profiles = each
+    load = device.background
+    warnings: list[Document] = [
         {"code": code, "job": None, "message": message}
         for code, message in setting.notices(len(jobs), background=bool(load and load.utilization_pct))
     ]
-    documents = []
+    documents: list[Document] = []
     # Spelled out, because loops over the names would double the cost of a large batch.
-    for position, row in enumerate(jobs):
-        profile = profiles[position]
+    for position, row in enumerate(rows):
+        job, profile = jobs[position], profiles[position]
         documents.append(
             {
-                "id": request.jobs[position].id,
+                "id": job.id,
                 "step_time_ms": {"value": row[0], "low": row[1], "high": row[2]},
                 "solo_step_time_ms": {"value": row[3], "low": row[4], "high": row[5]},
                 "slowdown": {"value": row[6], "low": row[7], "high": row[8]},
@@ -75,6 +77,10 @@ def _reply(
                 "scaling_efficiency": None,
             }
         )
+        if job.placement:
+            placed = engine.placed(job, setting, device.interconnect)
+            documents[-1]["sync_time_ms"] = dict(zip(_ENDS, placed.sync_time_ms, strict=True))
+            documents[-1]["scaling_efficiency"] = dict(zip(_ENDS, placed.scaling_efficiency, strict=True))
         for code, message in profile.notices:
             warnings.append({"code": code, "job": position, "message": message})
     return {
@@ -83,9 +89,9 @@ def _reply(
         "site": setting.site,
         "fits": fits,
         "capacity_mib": setting.gpu.memory_mib,
-        "memory_mib": {"value": device[0], "low": device[1], "high": device[2]},
-        "utilization_pct": {"value": device[3], "low": device[4], "high": device[5]},
+        "memory_mib": {"value": totals[0], "low": totals[1], "high": totals[2]},
+        "utilization_pct": {"value": totals[3], "low": totals[4], "high": totals[5]},
         "jobs": documents,
         "warnings": warnings,
-        "bundle_version": version,
+        "bundle_version": engine.version,
     }

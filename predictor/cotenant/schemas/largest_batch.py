@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cotenant.schemas.base import Count
 from cotenant.schemas.reply import Prediction, Reply
@@ -14,6 +14,11 @@ class UnsizedJob(Job):
 
     batch_size: Count = 32
     """Where the search starts. The answer does not depend on it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_job(cls, value: object) -> object:
+        return dict(value) if isinstance(value, Job) else value
 
 
 class MaxBatchSizeRequest(Device):

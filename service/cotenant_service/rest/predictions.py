@@ -2,11 +2,12 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from weakref import WeakValueDictionary
 
 from cotenant.errors import InputError
 from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.candidates import Candidate, candidate, uncached_jobs
+from cotenant.inference.candidates import Candidate, candidate, is_cached
 from cotenant.inference.replies import Document, replies
 from cotenant.schemas.request import PredictRequest
 
@@ -24,10 +25,10 @@ class Predictions:
 
     async def predict(self, engine: BundleEngine, request: PredictRequest) -> Document:
         loop = asyncio.get_running_loop()
-        if uncached_jobs(engine, request):
-            ready = await self._compute(engine, request)
+        if is_cached(engine, request, request.jobs):
+            ready = candidate(engine, request, request.jobs)
         else:
-            ready = candidate(engine, request)
+            ready = await self._compute(engine, request)
         if len(request.jobs) > _LARGEST_GROUP_ON_THE_LOOP:
             return (await loop.run_in_executor(self._threads, replies, engine, [ready]))[0]
         # Most of the job level's cost is the same for one group as for dozens. Requests that were read in
@@ -47,15 +48,16 @@ class Predictions:
         setting = engine.setting(request.gpu, request.sharing, request.site)
         profiles = []
         for position, job in enumerate(request.jobs):
-            if engine.profile_key(job, setting) in engine.profiles:
-                profiles.append(engine.profile(job, setting))
+            profile = partial(engine.profile, job, setting, interconnect=request.interconnect)
+            if is_cached(engine, request, [job]):
+                profiles.append(profile())
                 continue
             try:
                 async with self._loading.setdefault(job.model, asyncio.Lock()):
-                    profiles.append(await loop.run_in_executor(self._threads, engine.profile, job, setting))
+                    profiles.append(await loop.run_in_executor(self._threads, profile))
             except InputError as error:
                 raise error.within("jobs", position) from None
-        return Candidate(request, setting, profiles)
+        return Candidate(request, setting, request.jobs, profiles)
 
     def _answer_all(self) -> None:
         waiting, self._waiting = self._waiting, {}

@@ -101,7 +101,7 @@ def _listen(settings: ServerSettings) -> socket.socket:
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except (OSError, TypeError) as error:
-        reason = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise CotenantError(
             f"Cannot listen on {settings.host} port {settings.port}: {reason}. Change --host or --port."
         ) from None

@@ -113,7 +113,7 @@ def predict(
         "interconnect": interconnect and fields_from_text(interconnect),
     }
     request = _read(request_file) if request_file or not model else {}
-    _override(request, device, jobs_from_flags(model or [], shared))  # type: ignore[arg-type]
+    _override(request, device, jobs_from_flags(model or [], shared))
     predictor = Predictor(bundle, gpu_catalog=gpu_catalog, graph_store=graph_store)
     if max_batch_size:
         _show_largest_batch(predictor, request, as_json)

@@ -59,6 +59,12 @@ class ServerSettings(SettingsGroup):
             raise ValueError("A token should be printable ASCII with no spaces")
         return SecretStr(text)
 
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, port: object) -> object:
+        """Kubernetes sets COTENANT_PORT to `tcp://ADDRESS:PORT` in pods beside a Service named cotenant."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
     @field_validator("log_level", mode="before")
     @classmethod
     def _in_any_case(cls, level: object) -> object:
