@@ -54,7 +54,7 @@ class Chain(NamedTuple):
         stack = _Stack((BATCH, width, *sides))
         for before, width in zip((self.input_shape[0], *self.widths), self.widths, strict=False):
             if sides:
-                geometry = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
+                geometry: dict[str, Any] = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
                 stack.add("conv", (BATCH, width, *sides), (width, before, *KERNEL), (width,), **geometry)
             else:
                 stack.add("linear", (BATCH, width), (width, before), (width,))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cotenant.errors import InputError
 from cotenant.recording.graph_files import graphs_folder
 from cotenant.table.formats.writers import format_of
 from cotenant.table.runs import Run
@@ -14,8 +13,6 @@ from cotenant_datasets.public.graphs import file_stem, fill_cache, graph_for, is
 def write_table(runs: list[Run], table: Path) -> dict[str, str]:
     """Gives the models that could not be captured, with the reason. Their runs are not in the table."""
     format_of(table)
-    if not table.parent.is_dir():
-        raise InputError(f"The folder {table.parent} does not exist. Create it, or choose another.")
     models = list(dict.fromkeys(row.job.model for run in runs for row in run.rows))
     failures = fill_cache(models)
     cells = {model: _save_graph(model, table) for model in models if model not in failures}

@@ -29,7 +29,8 @@ def list_sources(
         return
     for source in sources().values():
         print(
-            f"{source.name}: {source.about}\n  By: {source.credit}\n  Licence: {source.licence}. Use: {source.use}."
+            f"{source.name}: {source.about}\n  By: {source.credit}\n"
+            f"  Licence: {source.licence}. Use: {source.use}."
         )
 
 

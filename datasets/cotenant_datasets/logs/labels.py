@@ -1,0 +1,89 @@
+"""A span's readings as a run. What was read of the whole card stays the device's, even beside one job."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import fmean
+
+from cotenant.schemas.request import MAX_JOBS, Background
+from cotenant.table.runs import Row, Run
+from cotenant_datasets.logs.samples import Sample
+from cotenant_datasets.logs.spans import Span
+
+
+def run_of(span: Span, rows: list[Row], *, is_slice: bool, notices: list[str]) -> Run:
+    """`rows` are the span's jobs, with whatever is known of them from elsewhere than the monitors."""
+    first = span.entries[0]
+    if len(rows) > MAX_JOBS:
+        raise first.error(f"{len(rows)} jobs are on this card at once. Give each job's start and end.")
+    for entry in span.entries:
+        if (entry.run.site, entry.run.sharing) != (first.run.site, first.run.sharing):
+            raise entry.error(f"It shares a card with {first.row.origin}, but has another site or sharing.")
+    of_card = [sample for sample in span.samples if sample.pid is None]
+    by_pid: defaultdict[int | None, list[Sample]] = defaultdict(list)
+    for sample in span.samples:
+        if sample.pid is not None:
+            by_pid[sample.pid].append(sample)
+    own = [by_pid.get(entry.pid, []) for entry in span.entries]
+    background = first.run.background
+    strangers = [by_pid[pid] for pid in by_pid.keys() - {entry.pid for entry in span.entries}]
+    for entry, samples in zip(span.entries, own, strict=True):
+        if by_pid and not samples:
+            cause = f"pid {entry.pid} is not" if entry.pid else "it has no pid, so it cannot be found"
+            notices.append(
+                f"{entry.row.origin}: {cause} among the logged processes. Give the pid on the host."
+            )
+    if strangers and all(own) and not is_slice:
+        background = background or _background(strangers)
+        notices.append(
+            f"{first.row.origin}: processes that are not in the table shared the card: {len(strangers)}. "
+            "What the logs show of them is recorded as background."
+        )
+    # With time-slicing, dcgm-exporter repeats one reading for each pod.
+    once = {replace(s, pod=None): s for s in of_card if s.time}
+    of_card = [*once.values(), *(sample for sample in of_card if not sample.time)]
+    identity = (first.host, first.gpu_index, first.gpu_uuid, span.start_s, span.end_s, rows, span.samples[:1])
+    return replace(
+        first.run,
+        rows=tuple(map(_with_readings, rows, own)),
+        run_id=hashlib.sha256(repr(identity).encode()).hexdigest()[:12],
+        background=background,
+        device_memory_mib=_peak(of_card),
+        device_utilization_pct=_mean(sample.utilization_pct for sample in of_card),
+    )
+
+
+def has_labels(run: Run) -> bool:
+    values = [value for row in run.rows for value in (row.step_time_ms, row.memory_mib, row.utilization_pct)]
+    values += [run.device_memory_mib, run.device_utilization_pct]
+    return run.status != "ok" or any(value is not None for value in values)
+
+
+def _with_readings(row: Row, samples: list[Sample]) -> Row:
+    if memory_mib := _peak(samples):
+        row = replace(row, memory_mib=memory_mib, memory_kind="device")
+    utilization_pct = _process_utilization(samples)
+    return row if utilization_pct is None else replace(row, utilization_pct=utilization_pct)
+
+
+def _process_utilization(samples: list[Sample]) -> float | None:
+    """pmon's dash may mean idle or not sampled, so a process needs a value on most of its lines."""
+    values = [sample.utilization_pct for sample in samples if sample.is_activity]
+    return _mean(values) if 2 * values.count(None) <= len(values) else None
+
+
+def _background(processes: list[list[Sample]]) -> Background | None:
+    memory_mib = sum(_peak(samples) or 0 for samples in processes)
+    utilization_pct = min(100, sum(_process_utilization(samples) or 0 for samples in processes))
+    known = memory_mib or utilization_pct
+    return Background(memory_mib=memory_mib, utilization_pct=utilization_pct) if known else None
+
+
+def _peak(samples: list[Sample]) -> float | None:
+    return max((sample.memory_mib for sample in samples if sample.memory_mib), default=None)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(fmean(known), 3) if known else None

@@ -1,0 +1,70 @@
+"""The counts that the sources' own descriptions give."""
+
+import functools
+import json
+import tomllib
+from collections import Counter, defaultdict
+
+import pytest
+
+from cotenant.zoo import zoo_index
+from cotenant_datasets import public
+from cotenant_datasets.public.sources import DATA
+
+cached_load = functools.cache(public.load)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("gavel", {(1, "ok"): 156, (2, "ok"): 976 + 963, (2, "failed"): 167}),
+        ("timm", {(1, "ok"): 12_692}),
+        ("milabench", {(1, "ok"): 144 + 151 + 28 + 163 + 34, (1, "oom"): 14}),
+        ("torchvision", {(1, "ok"): 520}),
+        ("gpumemnet", {(1, "ok"): 6000 + 1084, (1, "oom"): 384}),
+        ("pepr", {(1, "ok"): 520}),
+        ("schedtune", {(1, "ok"): 240}),
+        ("lucid", {(1, "ok"): 66, (2, "ok"): 1388}),
+        ("kace", {(1, "ok"): 41, (2, "ok"): 103, (3, "ok"): 173}),
+        ("neusight", {(1, "ok"): 41}),
+    ],
+)
+def test_run_counts(measurements, source, expected):
+    runs = [run for run in cached_load(source, measurements) if run.rows[0].job.placement is None]
+    assert Counter((len(run.rows), run.status) for run in runs) == expected
+    models = {row.job.model for run in runs for row in run.rows}
+    assert {model for model in models if "/" not in model} <= set(zoo_index())
+
+
+def test_an_architecture_has_one_key_and_one_family_in_all_sources(measurements):
+    sources, families = defaultdict(set), defaultdict(set)
+    for source in ("gavel", "timm", "milabench", "torchvision", "pepr", "schedtune", "lucid", "kace"):
+        for row in (row for run in cached_load(source, measurements) for row in run.rows):
+            sources[row.other["architecture"]].add(source)
+            families[row.other["architecture"]].add(row.other["family"])
+    assert sources["resnet50"] == {"gavel", "timm", "milabench", "torchvision", "schedtune", "lucid", "kace"}
+    assert max(map(len, families.values())) == 1
+
+
+def test_neusight_models_are_described_as_in_its_configs(measurements):
+    from cotenant_datasets.public.importers.neusight import MODELS
+
+    described = tomllib.loads((DATA / "transformers.toml").read_text())
+    for theirs, ours in MODELS.items():
+        config = json.loads((measurements / "neusight/DLmodel_configs" / f"{theirs}.json").read_text())
+        assert described[ours]["config"] == {key: config.get(key, 0) for key in described[ours]["config"]}
+
+
+def test_converted_table_reads_back_and_predicts(measurements, cli, tmp_path, monkeypatch):
+    from cotenant import Predictor
+    from cotenant.gpus.catalog import Catalog
+    from cotenant.table.reading import read_runs
+
+    runs = cached_load("gpumemnet", measurements)[::1500] + cached_load("lucid", measurements)[2:4]
+    monkeypatch.setattr(public, "import_source", lambda *_: public.loading.Imported(runs, Counter(odd=3)))
+    result = cli("sources", "convert", measurements, "gpumemnet", "--out", tmp_path / "public.csv")
+    assert result.status == 0
+    assert "3 left out: odd" in result.out
+    reading = read_runs(tmp_path / "public.csv", catalog=Catalog())
+    assert [run.rows[0].memory_mib for run in reading.runs] == [run.rows[0].memory_mib for run in runs]
+    assert all(Predictor().predict(run.request()).memory_mib.value > 0 for run in reading.runs[::3])
