@@ -1,5 +1,6 @@
 """Running scoring's tasks on a Dask cluster. Its workers need Cotenant, and the same paths to the files."""
 
+import threading
 import time
 import warnings
 from collections import deque
@@ -19,7 +20,6 @@ from cotenant.scoring.passes import Result, Task
 
 with needs_extra("dask", "Scoring on Dask"):
     from distributed import Client, KilledWorker
-    from distributed import TimeoutError as DaskTimeoutError
 
 CONNECT_TIMEOUT_S = 10
 NO_WORKER_TIMEOUT_S = 60
@@ -83,31 +83,33 @@ class DaskRunner:
             raise CotenantError(f"The Dask scheduler stopped answering: {error}") from None
 
     def _result(self, future: Any) -> list[Result]:
+        try:
+            self._wait_for(future)
+            results: list[Result] = future.result()
+        except CotenantError:
+            raise
+        except KilledWorker:
+            raise CotenantError(
+                "Several Dask workers died on one part of the table. Give them more memory, "
+                "or write the table with smaller row groups."
+            ) from None
+        except Exception as error:  # whatever a worker raised, or the loss of the scheduler
+            raise CotenantError(
+                f"Scoring on Dask failed: {type(error).__name__}: {error}. Each worker needs this "
+                "version of Cotenant, and the table, output folder and bundle at the same paths."
+            ) from None
+        return results
+
+    def _wait_for(self, future: Any) -> None:
         """Dask runs a dead worker's tasks again by itself, but would wait for ever when none is left."""
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
         last_seen = time.monotonic()
-        while True:
-            try:
-                results: list[Result] = future.result(timeout=_POLL_S if not future.done() else None)
-                return results
-            except DaskTimeoutError:
-                if self._threads():
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > NO_WORKER_TIMEOUT_S:
-                    raise CotenantError(
-                        f"The Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s."
-                    ) from None
-            except KilledWorker:
-                raise CotenantError(
-                    "One part of the table outlasted several Dask workers. Give them more memory, "
-                    "or write the table with smaller row groups."
-                ) from None
-            except CotenantError:
-                raise
-            except Exception as error:  # whatever a worker raised, or the loss of the scheduler
-                raise CotenantError(
-                    f"Scoring on Dask failed: {type(error).__name__}: {error}. Each worker needs this "
-                    "version of Cotenant, and the table, output folder and bundle at the same paths."
-                ) from None
+        while not done.wait(_POLL_S):
+            if self._threads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > NO_WORKER_TIMEOUT_S:
+                raise CotenantError(f"The Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s.")
 
 
 @contextmanager

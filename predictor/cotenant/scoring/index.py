@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cotenant.schemas.request import Device, Job
 from cotenant.scoring.codes import Codes, Integers, Vocabulary, distinct
-from cotenant.table.cells import Cells, clean_text
+from cotenant.table.cells import Cells, clean_text, encode_cells
 from cotenant.table.columns import COLUMNS
 from cotenant.table.formats.part import Batch, Part
 from cotenant.table.source import Layout
@@ -73,9 +73,16 @@ def index_part(number: int, part: Part, layout: Layout) -> Iterator[Indexed]:
     names = [name for name in layout.fields() if COLUMNS[name].owner in (Job, Device) and name != "id"]
     paths = layout.header.paths
     for batch in part.batches(list({paths[name][0]: None for name in [*names, "run_id"] if name in paths})):
-        run_ids = clean_text(layout.raw(batch, "run_id")).dictionary_encode()
         rows = _rows(batch, {name: layout.cells(batch, name) for name in names})
-        yield Indexed(number, rows, run_ids.indices.fill_null(-1).to_numpy(), run_ids.dictionary)
+        yield Indexed(number, rows, *_run_ids(layout.raw(batch, "run_id")))
+
+
+def _run_ids(cells: pa.Array) -> tuple[Codes, pa.Array]:
+    codes, spellings = encode_cells(cells)
+    run_ids = clean_text(spellings)
+    is_id = np.asarray(run_ids.is_valid())
+    places = np.where(is_id, np.cumsum(is_id) - 1, -1).astype(np.int32)
+    return places[codes], run_ids.drop_null()
 
 
 def _rows(batch: Batch, cells: dict[str, Cells]) -> Rows:

@@ -24,6 +24,9 @@ Task = Callable[[Answers], Iterator[Result]]
 Advance = Callable[[int], object]
 """Called with the number of rows just done."""
 
+# Equal groups are computed once among this many rows, whose scores take 100 MiB.
+_ROWS_AHEAD = 2**19
+
 CHANGED = "The table changed while it was being scored. Score a copy of it."
 
 
@@ -77,17 +80,19 @@ def score_part(
     part: Part, plan: Plan, schema: pa.Schema, answers: Answers
 ) -> Iterator[tuple[pa.RecordBatch, Summary]]:
     """The part's batches in the output's `schema`: columns of the table, and the scores."""
-    start = 0
+    start, ahead = 0, pa.record_batch([])
     for batch in part.batches():
-        stop = start + len(batch.cells)
-        if stop > len(plan):
+        size = len(batch.cells)
+        if start + size > len(plan):
             raise InputError(CHANGED)
-        scores = answers.predict(plan.slice(start, stop))
+        if len(ahead) < size:
+            ahead = answers.predict(plan.slice(start, start + max(size, _ROWS_AHEAD)))
+        scores, ahead = ahead.slice(0, size), ahead.slice(size)
         columns = [
             (scores if name in scores.schema.names else batch.cells).column(name) for name in schema.names
         ]
         yield pa.record_batch(columns, schema=schema), Summary.of(scores, batch.numbers, answers.warnings)
-        start = stop
+        start += size
     if start < len(plan):
         raise InputError(CHANGED)
 

@@ -76,9 +76,10 @@ def clean_text(array: pa.Array, *, keep: tuple[str, ...] = ()) -> pa.Array:
 
 def read_cells(array: pa.Array, column: Column, *, marks: Marks, default: str | None = None) -> Cells:
     """`default` stands in for empty cells."""
-    is_numeric = pa.types.is_integer(array.type) or pa.types.is_float64(array.type)
-    codes, distinct = _encode(array if is_numeric or pa.types.is_dictionary(array.type) else as_text(array))
-    if is_numeric:
+    if pa.types.is_duration(array.type):
+        array = pc.binary_join_element_wise(as_text(array.cast(pa.int64())), array.type.unit, " ")
+    codes, distinct = encode_cells(array)
+    if _is_numeric(distinct):
         marks = {".": True}
     if (
         column.types == {float}
@@ -96,9 +97,14 @@ def read_cells(array: pa.Array, column: Column, *, marks: Marks, default: str | 
     return cells
 
 
-def _encode(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
+def _is_numeric(array: pa.Array) -> bool:
+    return bool(pa.types.is_integer(array.type) or pa.types.is_float64(array.type))
+
+
+def encode_cells(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
     """Codes into the distinct cells, the last of which is null."""
-    encoded = pc.dictionary_encode(array)
+    is_encodable = _is_numeric(array) or pa.types.is_dictionary(array.type)
+    encoded = pc.dictionary_encode(array if is_encodable else as_text(array))
     codes = encoded.indices.cast(pa.int32()).fill_null(len(encoded.dictionary)).to_numpy()
     return codes, pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
 

@@ -21,6 +21,7 @@ _UNITS: dict[str, dict[str, float]] = {
         "s": 1e3,
         "sec": 1e3,
         "seconds": 1e3,
+        "ns": 1e-6,
         "us": 1e-3,
         "\u03bcs": 1e-3,
         "min": 6e4,

@@ -33,8 +33,8 @@ class Layout:
 
     header: Header
     marks: Marks
-    folder: Path
-    """Where the table is; a `model` path may be relative to it."""
+    folders: tuple[Path, ...]
+    """What a `model` path may be relative to: the table's folder, then the working directory."""
     defaults: Mapping[str, str] = field(default_factory=dict)
     """Values for fields whose cell is empty or whose column is absent."""
 
@@ -58,9 +58,9 @@ class Layout:
         return cells
 
     def _model(self, model: str) -> str:
-        if "." not in model:
+        if not re.search(r"[./\\]", model):
             return model
-        for folder in (self.folder, Path.cwd()):
+        for folder in self.folders:
             path = folder / model.replace("\\", "/")
             try:
                 if path.is_file():
@@ -95,7 +95,8 @@ def open_table(table: Path | pa.Table, *, defaults: Mapping[str, str] | None = N
             raise InputError("The data frame has two columns of one name. Rename one.")
     header = Header(schema, table=name)
     header.require(given=defaults or ())
-    return Source(name, schema, parts, Layout(header, _marks(schema, parts, header), folder, defaults or {}))
+    layout = Layout(header, _marks(schema, parts, header), (folder, Path.cwd()), defaults or {})
+    return Source(name, schema, parts, layout)
 
 
 def _open_path(path: Path) -> tuple[pa.Schema, Sequence[Part]]:

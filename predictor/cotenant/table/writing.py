@@ -131,12 +131,12 @@ def _append_csv(file: DelimitedFile, batch: pa.RecordBatch, scratch: Path, *, de
         padding = file.delimiter * (file.width - 1 - head[-1].count(file.delimiter))
         new_headings = csv_lines(pa.record_batch([[name] for name in added], names=added), file.delimiter)
         head[-1] = head[-1].rstrip("\r\n") + padding + file.delimiter + new_headings.decode()[:-1] + ending
-        body = [
-            "".join(taken).rstrip("\r\n")
-            + file.delimiter * (len(added) if len(cells) >= file.width else 0)
-            + ending
-            for cells, taken, _ in file.records(body, io.StringIO())
-        ]
+    if added or file.trimmed:
+        rows, body = file.records(body, io.StringIO()), []
+        for cells, taken, _ in rows:
+            is_whole = len(cells) >= len(file.names) or (file.trimmed and len(cells) > 1)
+            padding = file.delimiter * max(len(names) - len(cells), len(added)) if is_whole else ""
+            body.append("".join(taken).rstrip("\r\n") + padding + ending)
     columns = []
     for name in names:
         column = batch.column(name) if name in batch.schema.names else pa.nulls(len(batch), pa.string())

@@ -56,7 +56,6 @@ def test_rows_of_a_run_need_not_be_adjacent(read):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",", " , "),
-        CLEAN.replace(",,\n", "\n"),
         CLEAN.replace(",t4", ', "t4"'),
         "sep=,\nModel, GPU and more: März\n\n".encode("cp1252")
         + CLEAN.replace("\nr2", "\n\n,,,,,,,\n# a\nr2").encode(),
@@ -118,6 +117,7 @@ def test_json_rows_may_differ_nest_and_break(read):
         ("r,t4,m,1,,,5 GB,", "memory_mib", "MiB or GiB"),
         ("r,t4,m,1,,,,140", "utilization_pct", "100"),
         ("r,t4,m,1,,95,5,900,", None, "9 cells for 8 columns"),
+        ("r,t4,m,1,,5200,88", None, "7 cells for 8 columns"),
         ('r,t4,"m,1,,,,', None, "not closed"),
     ],
 )
@@ -126,6 +126,18 @@ def test_a_bad_row_is_named_and_spoils_no_other_run(read, row, column, cause):
     assert places(reading) == [(3, column)]
     assert cause in reading.problems[0].cause
     assert len(reading.runs) == 2
+
+
+def test_a_file_may_leave_out_the_empty_ends_of_all_its_rows(read):
+    assert len(read(CLEAN.replace(",,\n", "\nr3,t4,m,1\n")).runs) == 3
+
+
+def test_a_duration_keeps_its_unit(tmp_path):
+    step = pa.array([95_500_000], pa.duration("ns"))
+    pq.write_table(
+        pa.table({"gpu": ["t4"], "model": ["m"], "batch_size": [1], "step_time_ms": step}), tmp_path / "a"
+    )
+    assert read_runs(tmp_path / "a").runs[0].rows[0].step_time_ms == pytest.approx(95.5)
 
 
 def test_a_cut_off_last_row_is_not_taken_for_a_whole_one(read):

@@ -62,6 +62,14 @@ def test_appending_keeps_the_way_that_a_person_saved_the_file(tmp_path):
     assert path.read_bytes().decode("utf-16").startswith("Our runs\r\nGPU;Model;")
 
 
+def test_appending_to_rows_without_their_empty_ends(tmp_path):
+    path = tmp_path / "runs.csv"
+    path.write_text("gpu,model,batch_size,seq_len\nt4,m,1\n\nt4,m,2\nt4,m,3,4\n")
+    earlier = read_runs(path).runs
+    append_runs([PLAIN], path)
+    assert (len(earlier), read_runs(path).runs) == (3, [*earlier, PLAIN])
+
+
 def test_jobs_that_share_a_gpu_stay_together_without_an_id(tmp_path):
     write_runs([replace(FULL, run_id=None)] * 2, tmp_path / "runs.csv")
     assert [len(run.rows) for run in read_runs(tmp_path / "runs.csv").runs] == [2, 2]

@@ -40,6 +40,8 @@ class DelimitedFile:
     """The cells that a row may have: more than `names` where every line ends in a delimiter."""
     spaced: bool
     """Whether spaces stand between delimiters and opening quotes."""
+    trimmed: bool
+    """Whether the file leaves out the empty cells at its rows' ends. Otherwise a short row lost one."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -66,9 +68,10 @@ class DelimitedFile:
         spaced = any(
             f'{delimiter} "' in line and not line.startswith('"') for line in lines[index : index + 50]
         )
-        return cls(
-            path, delimiter, header_line, tuple(headings), tuple(distinct_headings(headings)), width, spaced
-        )
+        short = [row for row in rows if 1 < len(row) < len(headings)]
+        trimmed = len(short) > 1 and all(row[-1].strip() for row in rows)
+        names = tuple(distinct_headings(headings))
+        return cls(path, delimiter, header_line, tuple(headings), names, width, spaced, trimmed)
 
     @property
     def schema(self) -> pa.Schema:
@@ -117,12 +120,7 @@ class DelimitedFile:
         for cells, taken, fault in self.records(lines, file):
             if len(cells) == 1 and cells[0].lstrip().startswith(COMMENTS):
                 cells = []
-            elif not fault and (len(cells) > self.width or "".join(cells[size:]).strip()):
-                fault = f"The row has {len(cells)} cells for {size} columns; the rest are {cells[size:]}."
-                fault += f" Quote any cell that holds {self.delimiter!r}."
-            elif not fault and len(cells) < size and not taken[-1].endswith(("\n", "\r")):
-                fault = f"The file ends after {len(cells)} of the row's {size} cells: it may be cut off."
-            if fault:
+            elif fault := fault or self._miscount(cells, is_ended=taken[-1].endswith(("\n", "\r"))):
                 faults[len(rows)] = fault
             rows.append(cells[:size] + [""] * (size - len(cells)))
             numbers.append(read + count + 1)
@@ -131,6 +129,17 @@ class DelimitedFile:
             pa.array([cell or None for cell in column], pa.string()) for column in zip(*rows, strict=True)
         ]
         return Batch(pa.record_batch(arrays, schema=self.schema), np.array(numbers), faults), count
+
+    def _miscount(self, cells: list[str], *, is_ended: bool) -> str | None:
+        size = len(self.names)
+        count = f"The row has {len(cells)} cells for {size} columns"
+        if len(cells) > self.width or "".join(cells[size:]).strip():
+            return f"{count}; the rest are {cells[size:]}. Quote any cell that holds {self.delimiter!r}."
+        if len(cells) < size and not is_ended:
+            return f"{count}, and the file ends there: it may be cut off."
+        if len(cells) < size and not self.trimmed:
+            return f"{count}. Keep a {self.delimiter!r} for each empty cell."
+        return None
 
     def records(self, lines: list[str], rest: TextIO) -> Iterator[tuple[list[str], list[str], str | None]]:
         """Each row's cells, its lines and its fault. A quote that is never closed spoils one line only."""

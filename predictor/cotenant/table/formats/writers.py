@@ -1,7 +1,9 @@
 """Writing a table batch by batch. The file appears whole or not at all."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ FORMATS = {
 }
 # Arrow's strings hold 2 GB, and a line may be long.
 _LINES_AT_ONCE = 2**14
+_BATCHES_BEHIND = 3
 
 
 def format_of(path: Path) -> str:
@@ -52,9 +55,12 @@ def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
         with scratch.open("wb") as file:
             if kind != "jsonl":
                 file.write(encode(pa.record_batch([[name] for name in schema.names], names=schema.names)))
-            for batch in batches:
+
+            def write(batch: pa.RecordBatch) -> None:
                 for start in range(0, len(batch), _LINES_AT_ONCE):
                     file.write(encode(batch.slice(start, _LINES_AT_ONCE)))
+
+            _write_behind(write, batches)
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -62,9 +68,27 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
         [field.remove_metadata() if holds_json(field) else field for field in schema], schema.metadata
     )
     with pq.ParquetWriter(path, stored) as writer:
-        for batch in batches:
+
+        def write(batch: pa.RecordBatch) -> None:
             columns = [plain(column, field) for column, field in zip(batch.columns, schema, strict=True)]
             writer.write_batch(pa.record_batch(columns, schema=stored))
+
+        _write_behind(write, batches)
+
+
+def _write_behind(write: Callable[[pa.RecordBatch], None], batches: Iterable[pa.RecordBatch]) -> None:
+    """Encoding costs as much as scoring, and Arrow does it without Python's lock, so it gets a thread."""
+    waiting: deque[Future[None]] = deque()
+    pool = ThreadPoolExecutor(1)
+    try:
+        for batch in batches:
+            waiting.append(pool.submit(write, batch))
+            if len(waiting) > _BATCHES_BEHIND:
+                waiting.popleft().result()
+        while waiting:
+            waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _is_number(kind: pa.DataType) -> bool:
