@@ -53,11 +53,11 @@ class Definition:
         self, batch_size: int, sizes: Mapping[Axis, int] | None = None, *, device: str = "cpu"
     ) -> Inputs:
         """Random `args` and `kwargs`. On `meta` the integers stay real, because models branch on them."""
-        lengths: dict[Any, int] = {**self.sizes, **(sizes or {})}
+        lengths = {**self.sizes, **(sizes or {})}
         generator = torch.Generator().manual_seed(0)
         args, kwargs = [], {}
         for spec in self.inputs:
-            shape = [batch_size, *(lengths.get(length, length) for length in spec.shape)]
+            shape = [batch_size, *(lengths[n] if isinstance(n, str) else n for n in spec.shape)]
             if not spec.dtype.is_floating_point:
                 tensor = torch.randint(spec.low, spec.high, shape, generator=generator).to(spec.dtype)
                 tensor = tensor if device == "meta" else tensor.to(device)

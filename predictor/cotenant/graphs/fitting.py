@@ -89,7 +89,9 @@ def _product_elements(graph: Graph, formulas: Formulas, sizes: Mapping[Axis, int
 
 class _AxisProber:
     def __init__(self, probe: Probe, batch: int, sizes: Mapping[Axis, int], axis: Axis, graph: Graph) -> None:
-        self._probe = lambda size: _attempt(probe, batch, {**sizes, axis: size})
+        self._probe: Callable[[int], Graph | None] = lambda size: _attempt(
+            probe, batch, {**sizes, axis: size}
+        )
         self._axis = axis
         self._default = sizes[axis]
         self._graph = graph

@@ -93,8 +93,9 @@ class _SpeechLayer(nn.Module):
         self.gru = nn.GRU(source, 800, bidirectional=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        both: Tensor = self.gru(self.norm(x.flatten(0, 1)).view_as(x))[0]
-        return both.unflatten(-1, (2, -1)).sum(2)
+        both = self.gru(self.norm(x.flatten(0, 1)).view_as(x))[0]
+        y: Tensor = both.unflatten(-1, (2, -1)).sum(2)
+        return y
 
 
 class DeepSpeech2(nn.Module):

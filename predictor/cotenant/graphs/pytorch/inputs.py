@@ -41,7 +41,8 @@ class Example:
             return [binding]
         # Features may come before or after time, and a row of features has no time at all.
         places = [self._places(rest, shapes[signal][d], (signal, d)) for d in range(1, len(shapes[signal]))]
-        return [*({"seq_len": found} for found in places), {}]
+        guesses: list[Binding] = [{"seq_len": found} for found in places]
+        return [*guesses, {}]
 
     def _places(
         self, inputs: list[int], length: int, signal: tuple[int, int] | None

@@ -81,8 +81,8 @@ def _explained(inputs: Inputs) -> Iterator[None]:
         raise
     except Exception as error:
         shapes = ", ".join(str(list(tensor.shape)) for tensor in tensors_in(inputs))
-        reason = str(error).strip().partition("\n")[0][:300]
+        reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise InputError(
-            f"The model's forward pass failed on inputs shaped {shapes}: {type(error).__name__}: {reason} "
-            "Check that it runs on these inputs, and that no shape in it depends on the weights' values."
+            f"The model's forward pass failed on inputs shaped {shapes}: {type(error).__name__}: {reason}. "
+            "Check that it runs on these inputs, and that no shape in it depends on the data."
         ) from error

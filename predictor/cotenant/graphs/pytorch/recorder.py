@@ -105,17 +105,22 @@ class Recorder(TorchFunctionMode):
             runnable = Call(call.name, *map_tensors(self._narrowed, (call.args, call.kwargs)))
         try:
             result = run_on_meta(function, runnable, operands)
-        except (NotImplementedError, RuntimeError):
+        except RuntimeError as error:
             # The shape may depend on the data, as with `nonzero`.
-            if not self._values.know(operands):
+            if self._values.know(operands):
+                result = Result(self._values.compute(function, call))
+            elif isinstance(error, NotImplementedError):
+                raise NotImplementedError(
+                    f"the shapes alone do not give the result of {call.name}"
+                ) from error
+            else:
                 raise
-            result = Result(self._values.compute(function, call))
         if not (outputs := tensors_in(result.value)) and result.written is None:
             return result.value
 
         # Floats made with no stated type follow the precision, as they would after `set_default_dtype`.
         untyped = op != "cast" and call.kwargs.get("dtype") is None
-        if untyped and not any(operand.is_floating_point() for operand in operands):
+        if untyped and not any(t.is_floating_point() or t.is_complex() for t in operands):
             result = result._replace(value=map_tensors(self._narrowed, result.value))
         if not all(output.is_meta for output in outputs):
             result = result._replace(value=map_tensors(lambda tensor: tensor.to(_META), result.value))
@@ -171,6 +176,9 @@ def _on_meta(call: Call) -> Call:
     args, kwargs = call.args, call.kwargs
     if call.name == "to" and len(args) > 1 and isinstance(args[1], (str, int, torch.device)):
         args = (args[0], _META, *args[2:])
+    if call.name == "type" and len(args) > 1:
+        # A tensor type, such as `torch.cuda.FloatTensor`, names a device too.
+        args = (args[0], getattr(args[1], "dtype", args[1]), *args[2:])
     if "device" in kwargs or (OPERATORS.get(call.name) == "constant" and not call.operands):
         kwargs = kwargs | {"device": _META}
     return Call(call.name, args, kwargs)

@@ -2,8 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from cotenant.graphs.pytorch.blocks import find_blocks
 from cotenant.graphs.pytorch.builder import GraphBuilder
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 from cotenant.graphs.pytorch.recorder import Recorder
+from cotenant.graphs.pytorch.restoring import restored
 
 
 class Tracer:
@@ -49,7 +49,7 @@ class Tracer:
     def _trace(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], dtype: torch.dtype) -> Graph:
         module, recorder = self._module, Recorder(dtype)
         with (
-            _restored(module),
+            restored(module),
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
             torch.enable_grad(),
@@ -86,28 +86,3 @@ def _number_blocks(blocks: list[nn.Module], builder: GraphBuilder) -> None:
     for block in blocks:
         block.register_forward_pre_hook(enter)
         block.register_forward_hook(leave)
-
-
-@contextmanager
-def _restored(module: nn.Module) -> Iterator[None]:
-    """Undo whatever a forward pass leaves on the module: modes, hooks, caches, counters."""
-    saved: dict[int, tuple[Any, Any]] = {}
-
-    def save(container: Any) -> None:
-        if id(container) not in saved:
-            saved[id(container)] = container, container.copy()
-            for item in container.values() if isinstance(container, dict) else container:
-                if isinstance(item, (dict, list, set)):
-                    save(item)
-
-    for part in module.modules():
-        save(vars(part))
-    try:
-        yield
-    finally:
-        for container, content in saved.values():
-            if isinstance(container, list):
-                container[:] = content
-            elif container or content:
-                container.clear()
-                container.update(content)

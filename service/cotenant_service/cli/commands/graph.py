@@ -142,7 +142,7 @@ def _summary(made: Graph) -> dict[str, Any]:
 def _for_people(made: Graph, summary: dict[str, Any], out: Path | None) -> str:
     frozen = summary["frozen_parameter_count"]
     forward, backward = (_scaled(summary[f"{way}_flops_per_sample"]) for way in ("forward", "backward"))
-    lines = {
+    lines: dict[Any, str] = {
         "parameters": f"{made.parameter_count:,}" + (f" ({frozen:,} frozen)" if frozen else ""),
         "FLOPs per sample": f"{forward} forward, {backward} backward",
         "saved per sample": f"{summary['saved_bytes_per_sample'] / 2**20:,.1f} MiB for backward, in fp32",

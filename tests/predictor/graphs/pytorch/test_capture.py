@@ -1,7 +1,9 @@
 import copy
 import dataclasses
+import functools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -64,6 +66,28 @@ def test_the_module_is_left_as_it_was():
     assert torch.equal(torch.get_rng_state(), random)
 
 
+class Cached(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.helper = SimpleNamespace(last=None)
+
+    @staticmethod
+    @functools.cache
+    def ramp(length):
+        return torch.arange(length)
+
+    def forward(self, x):
+        self.helper.last = x
+        return x + self.ramp(x.shape[1])
+
+
+def test_no_meta_tensor_stays_in_a_cache():
+    module, x = Cached(), torch.zeros(2, 3)
+    capture(module, (x,))
+    assert module.helper.last is None
+    assert module(x).tolist() == [[0, 1, 2]] * 2
+
+
 def test_real_meta_and_half_weights_give_one_graph_in_any_grad_mode():
     module = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU())
     x = torch.ones(1, 3, 16, 16)
@@ -86,6 +110,7 @@ def test_real_meta_and_half_weights_give_one_graph_in_any_grad_mode():
         (lambda x: x @ x.mT, ["view", "matmul"]),
         (lambda x: torch.max(x, x).max(1), ["maximum", "max"]),
         (lambda x: x.float().type_as(x), ["cast", "cast"]),
+        (lambda x: x.type(torch.FloatTensor), ["cast"]),
         (lambda x: x.detach().unsqueeze_(0), ["detach", "view"]),
         (lambda x: x + torch.zeros(6, device="cuda"), ["constant", "add"]),
         (lambda x: F.normalize(x), ["norm", "clamp", "expand", "div"]),
@@ -250,7 +275,7 @@ def test_one_pass_finds_the_batch_inside_merged_dimensions():
         (nn.LazyLinear(4), (torch.ones(2, 4),), "lazy"),
         (Model(lambda _, x: None), (torch.ones(2, 4),), "no tensor"),
         (Model(lambda _, x: x.view(2, 4)), (torch.ones(2, 4),), "fix the batch size"),
-        (Model(lambda _, x: x.nonzero()), (torch.ones(2, 4),), "depends on"),
+        (Model(lambda _, x: x.nonzero()), (torch.ones(2, 4),), "result of nonzero"),
     ],
 )
 def test_what_cannot_be_captured_is_explained(module, args, message):
