@@ -12,6 +12,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_graph_store(tmp_path_factory):
+    """No test writes to the user's own store."""
+    os.environ["COTENANT_GRAPH_STORE"] = str(tmp_path_factory.mktemp("graph-store"))
+
+
 @pytest.fixture(scope="session")
 def measurements():
     """The folder of public measurements."""

@@ -3,6 +3,7 @@
 * CotenantError
     * InputError: a request, table, graph or model is wrong; `detail` names the field and the fix
     * BundleError: a bundle is missing, corrupt or of a newer format
+    * ServiceError: the client got no usable answer (defined in `cotenant.client`)
     * MissingExtraError: an optional dependency is not installed
 """
 

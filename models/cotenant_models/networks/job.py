@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from cotenant.inference.profile import CONTENTION_FEATURES, JOB_FEATURES
+from cotenant.inference.profile import CONTENTION_FEATURES, JOB_FEATURES, PHYSICAL_FEATURES
+from cotenant.inference.site import SHARING_PARAMETERS
 from cotenant_models.networks.eggat import EGGAT, Parts
 
 WIDTH, HEADS = 32, 4
@@ -15,6 +16,8 @@ class JobNetwork(nn.Module):
 
     def __init__(self, parts: Parts | None = None, features: int = JOB_FEATURES) -> None:
         super().__init__()
+        site = len(SHARING_PARAMETERS)
+        self.widths = [PHYSICAL_FEATURES, features - PHYSICAL_FEATURES - site, site]
         self.encode = nn.Sequential(nn.Linear(features, 2 * WIDTH), nn.SiLU(), nn.Linear(2 * WIDTH, WIDTH))
         self.layer = EGGAT(WIDTH, 2 * CONTENTION_FEATURES, HEADS, parts or Parts())
         self.hidden = nn.Linear(WIDTH, WIDTH)
@@ -23,6 +26,8 @@ class JobNetwork(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, jobs: Tensor, edge_index: Tensor) -> Tensor:
+        physics, particulars, site = jobs.split(self.widths, dim=1)
+        jobs = torch.cat([physics, particulars * site[:, :1], site], dim=1)
         contention = jobs[:, :CONTENTION_FEATURES]
         source, target = contention[edge_index[0]], contention[edge_index[1]]
         edges = torch.cat([source * target, source - target], dim=1)

@@ -5,12 +5,14 @@ from torch import Tensor, nn
 
 from cotenant.inference.networks import EMBEDDING_WIDTH
 from cotenant.inference.roofline import CONTEXT_FEATURES, TERMS
+from cotenant.inference.site import LEARNED_PARAMETERS
 from cotenant.inference.topology import EDGE_FEATURES, NODE_FEATURES
 from cotenant_models.networks.eggat import EGGAT, Parts
 
 WIDTH, HEAD_WIDTH, LAYERS, HEADS = 32, 64, 2, 4
-# The largest logarithm of a factor on compute, memory, wave, launch and host time, and on reserved memory.
-BOUNDS = (3.0, 3.0, 2.0, 1.5, 1.0, 2.5)
+# The largest logarithm of a factor on compute, memory, wave, launch and host time, on reserved memory and on
+# the loader's time; then the largest sensitivity to each of a site's learned parameters.
+BOUNDS = (3.5, 3.5, 2.0, 1.5, 1.0, 2.5, 2.5, *(3.0 for _ in LEARNED_PARAMETERS))
 
 
 class OperatorNetwork(nn.Module):
@@ -32,8 +34,8 @@ class OperatorNetwork(nn.Module):
         self.from_graph = nn.Linear(WIDTH + NODE_FEATURES, HEAD_WIDTH)
         self.from_context = nn.Linear(CONTEXT_FEATURES, HEAD_WIDTH, bias=False)
         self.hidden = nn.Linear(HEAD_WIDTH, HEAD_WIDTH // 2)
-        self.output = nn.Linear(HEAD_WIDTH // 2, TERMS)
-        nn.init.zeros_(self.output.weight)
+        self.output = nn.Linear(HEAD_WIDTH // 2, len(BOUNDS))
+        nn.init.zeros_(self.output.weight[:TERMS])
         nn.init.zeros_(self.output.bias)
         self.register_buffer("bounds", torch.tensor(BOUNDS))
 

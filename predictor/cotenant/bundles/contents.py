@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cotenant.scaling.constants import SiteLinks
 from cotenant.schemas.request import Sharing
 
 FORMAT = "cotenant-bundle"
@@ -58,10 +59,12 @@ class Site(Document):
 
 class Calibration(Document):
     population: Site
-    """For callers with no site. Its evidence is that of all sites together."""
+    """For callers with no site. Its evidence is that of the sites it was fitted on; retraining keeps it."""
     sites: dict[str, Site]
     default_site: str | None = None
     bands: dict[Quantity, dict[Situation, Band]]
+    links: dict[str, SiteLinks] = {}
+    """The interconnect of each site that measured jobs on several GPUs."""
 
 
 class Source(Document):

@@ -111,7 +111,8 @@ def _call(
     operation = Operation(node.op, inputs, outputs, attrs, is_autocast(mode.precision))
     cost = cost_of(operation)
     if _is_idle(operation, stored, mode):
-        return Call(node, operation, Cost(kind=cost.kind, kernels=0, backward_kernels=0), frozenset(), True)
+        idle = Cost(kind=cost.kind, kernels=0, backward_kernels=0)
+        return Call(node, operation, idle, frozenset(), aliases=bool(inputs))
 
     casts = {position for position, each in enumerate(stored) if each != inputs[position]}
     converted = frozenset(casts | {at for at in attrs.get("copied", ()) if at < len(inputs)})
@@ -141,4 +142,5 @@ def _is_idle(operation: Operation, stored: tuple[Operand, ...], mode: Mode) -> b
     """Whether the node does nothing in this mode."""
     if operation.op == "cast":
         return stored[0].itemsize == operation.y.itemsize
-    return not mode.training and (operation.op == "dropout" or operation.op in operators.LOSSES)
+    for_training = operation.op == "dropout" or operation.op in operators.LOSSES
+    return not mode.training and (for_training or bool(operation.attrs.get("training_only")))

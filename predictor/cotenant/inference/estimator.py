@@ -12,7 +12,7 @@ from cotenant.gpus.spec import GpuSpec
 from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.sizes import resolve_sizes
 from cotenant.inference.networks import Network
-from cotenant.inference.roofline import Roofline
+from cotenant.inference.roofline import TERMS, Roofline
 from cotenant.inference.setting import Setting
 from cotenant.inference.solo import Alone, Footprint, Sums, alone, node_sums
 from cotenant.inference.topology import Features, Indexes, Topology
@@ -82,15 +82,15 @@ class Estimator:
         self._network = network
         self._preparer = preparer or Preparer()
         # The network never sees the batch size or the site, so one run serves them all.
-        self._outputs: BoundedCache[tuple[Floats, Features]] = BoundedCache(1024)
+        self._outputs: BoundedCache[tuple[Floats, Floats, Features]] = BoundedCache(1024)
 
     def estimate(self, graph: Graph, job: Job, setting: Setting, *, timed_loader: bool) -> SoloEstimate:
         prepared = self._preparer.prepare(graph, job, setting.gpu)
         key = (prepared.roofline, *prepared.sizes.values())
-        factors, embeddings = self._outputs.get(key, lambda: self._run(prepared))
+        factors, site_design, embeddings = self._outputs.get(key, lambda: self._run(prepared))
         is_optimizer = np.zeros(len(factors))
         is_optimizer[-1] = 1
-        kernel_factor = np.exp(prepared.roofline.site_design @ setting.kernel_parameters)
+        kernel_factor = np.exp(site_design @ setting.kernel_parameters)
         nodes = node_sums(prepared.terms * factors, kernel_factor, is_optimizer)
         sums = Sums(*np.sum(nodes, axis=1).tolist())
         busy = nodes.work_ms + nodes.latency_ms
@@ -105,6 +105,7 @@ class Estimator:
             unknown_operators=prepared.workload.unknown_operators,
         )
 
-    def _run(self, prepared: Prepared) -> tuple[Floats, Features]:
-        log_factors, embeddings = self._network(*prepared.network_input())
-        return np.exp(log_factors, dtype=np.float64), embeddings
+    def _run(self, prepared: Prepared) -> tuple[Floats, Floats, Features]:
+        corrections, embeddings = self._network(*prepared.network_input())
+        site_design = np.concatenate([prepared.roofline.site_design, corrections[:, TERMS:]], axis=1)
+        return np.exp(corrections[:, :TERMS], dtype=np.float64), site_design, embeddings

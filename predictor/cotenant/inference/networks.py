@@ -12,7 +12,7 @@ Array = NDArray[np.float32] | NDArray[np.int64]
 Network = Callable[..., Sequence[NDArray[np.float32]]]
 
 OPERATOR_INPUTS = ("nodes", "edge_index", "edges", "context")
-OPERATOR_OUTPUTS = ("log_factors", "embeddings")
+OPERATOR_OUTPUTS = ("corrections", "embeddings")
 JOB_INPUTS = ("jobs", "edge_index")
 JOB_OUTPUTS = ("corrections",)
 EMBEDDING_WIDTH = 16

@@ -26,8 +26,8 @@ FEATURES = slice(21, None)
 
 CONTENTION_FEATURES = 6
 """The first of the job network's features, from which it makes those of its edges."""
-PHYSICAL_FEATURES = CONTENTION_FEATURES + 5 + GPU_FEATURES
-JOB_FEATURES = PHYSICAL_FEATURES + EMBEDDING_WIDTH + len(SHARING_PARAMETERS)
+PHYSICAL_FEATURES = CONTENTION_FEATURES + 5
+JOB_FEATURES = PHYSICAL_FEATURES + GPU_FEATURES + EMBEDDING_WIDTH + len(SHARING_PARAMETERS)
 PROFILE_WIDTH = FEATURES.start + JOB_FEATURES
 
 # Intervals grow by this factor where a job is unlike anything measured. It is a judgement, not a fit.
@@ -57,7 +57,7 @@ def make_profile(estimate: SoloEstimate, job: Job, setting: Setting, notices: li
     predicted_ms = max(alone.step_ms, loader_ms)
     step_ms = solo.step_time_ms or predicted_ms
     gap = step_ms / predicted_ms
-    busy_share = min(1.0, alone.busy_ms * gap**GPU_SHARE_OF_GAP / step_ms)
+    busy_share = alone.load_while_busy * min(1.0, alone.busy_ms * gap**GPU_SHARE_OF_GAP / step_ms)
     utilization = busy_share if solo.utilization_pct is None else solo.utilization_pct / 100
     memory_mib = solo.memory_mib or alone.device_mib
 
@@ -125,8 +125,8 @@ def _doubts(estimate: SoloEstimate, passes: int, setting: Setting) -> list[Notic
     if estimate.unknown_operators:
         names = ", ".join(estimate.unknown_operators[:20])
         doubts.append(Notice("unknown_operator", f"Costed only by the bytes that they move: {names}."))
-    if estimate.work.weights_mib > 2 * setting.evidence.largest_weights_mib:
+    if estimate.work.weights_mib > 2 * setting.largest_weights_mib:
         doubts.append(Notice("extrapolation", "The model is over twice as large as any that was measured."))
-    elif estimate.alone.busy_ms / passes > 2 * setting.evidence.longest_pass_ms:
+    elif estimate.alone.busy_ms / passes > 2 * setting.longest_pass_ms:
         doubts.append(Notice("extrapolation", "One pass is over twice as long as any that was measured."))
     return doubts

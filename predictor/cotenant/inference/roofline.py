@@ -14,8 +14,8 @@ from cotenant.inference.topology import REFERENCE_BATCH, Features
 from cotenant.inference.workload import BYTES, FLOPS, MIB, Workload
 
 # The columns of the terms, and of the network's corrections to them. They follow `Work.nodes`.
-COMPUTE, MEMORY, WAVE, LAUNCH, HOST, RESERVE = range(6)
-TERMS = 6
+COMPUTE, MEMORY, WAVE, LAUNCH, HOST, RESERVE, LOADER = range(7)
+TERMS = 7
 CONTEXT_FEATURES = 14
 GPU_FEATURES = 5
 """The last of the context features, which describe the card alone."""
@@ -25,8 +25,9 @@ COMPUTE_EFFICIENCY = 0.65
 BANDWIDTH_EFFICIENCY = 0.8
 TILE_ELEMENTS = 1024
 KERNEL_LATENCY_MS = 0.003
-HOST_CALL_MS = 0.008
+HOST_CALL_MS = 0.015
 RESERVE_SHARE = 0.04
+LOADER_MS_PER_MIB = 0.4
 
 _LIBRARY_OF_KIND = np.eye(len(LIBRARIES))[[LIBRARIES.index(library) for library in KINDS.values()]]
 _LAYOUT_LIBRARIES = [LIBRARIES.index(name) for name in ("convolution", "grouped_convolution", "norm")]
@@ -50,6 +51,7 @@ class Roofline:
             KERNEL_LATENCY_MS,
             HOST_CALL_MS,
             RESERVE_SHARE / MIB,
+            LOADER_MS_PER_MIB / MIB,
         )
         self.per_unit[:, COMPUTE] = 1e-9 / (self._tflops * COMPUTE_EFFICIENCY)
         # However few outputs a product has, one multiprocessor must walk the whole depth of one tile.

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cotenant.bundles.contents import Band, Calibration, Quantity, Situation
+from cotenant.bundles.contents import Band, Calibration, Evidence, Quantity, Situation
 from cotenant.errors import quoted, suggestion
 from cotenant.gpus.spec import GpuSpec
-from cotenant.inference.site import KERNEL_PARAMETERS, SHARING_PARAMETERS
+from cotenant.inference.site import KERNEL_PARAMETERS, LEARNED_PARAMETERS, SHARING_PARAMETERS
 from cotenant.schemas.request import Sharing
 
 # With no measurement of it, the device's utilization is bounded only by full overlap and by none.
@@ -33,9 +33,15 @@ class Setting:
         self._calibration = calibration
         self._known = calibration.sites.get(self.site) if self.site is not None else None
         self.evidence = calibration.population.evidence
+        own = self._known.evidence if self._known else self.evidence
+        self.largest_weights_mib = max(self.evidence.largest_weights_mib, own.largest_weights_mib)
+        self.longest_pass_ms = max(self.evidence.longest_pass_ms, own.longest_pass_ms)
         self.parameters = (self._known or calibration.population).parameters
-        self.kernel_parameters = np.array([self.parameters[name] for name in KERNEL_PARAMETERS])
+        self.kernel_parameters = np.array(
+            [self.parameters[n] for n in KERNEL_PARAMETERS | LEARNED_PARAMETERS]
+        )
 
+        self._listed = listed
         self._gpu_measured = listed and gpu.name in self.evidence.gpus
         self._sharing_measured = listed and gpu.name in self.evidence.sharing.get(sharing, ())
         here = self._known.evidence if self._known and listed else None
@@ -43,7 +49,8 @@ class Setting:
         self._shared_here = here is not None and gpu.name in here.sharing.get(sharing, ())
         # What a site learned about sharing holds for the cards and the mode that it measured.
         source = self.parameters if self._shared_here else calibration.population.parameters
-        self.sharing_parameters = [source[name] for name in SHARING_PARAMETERS]
+        applies = self._shared_here or self._sharing_measured
+        self.sharing_parameters = [source[name] * applies for name in SHARING_PARAMETERS]
         self.largest_group = (here if here and self._shared_here else self.evidence).largest_group
 
         self.solo_bands = {name: self._solo_band(name) for name in ("step_time", "memory", "utilization")}
@@ -52,11 +59,12 @@ class Setting:
             for name in ("slowdown", "slowdown_given_solo", "device_utilization")
         }
         self._notices = tuple(self._own_notices())
+        self._sharing_seen = any(gpu.name in each.sharing.get(sharing, ()) for each in self._all_evidence())
 
     def notices(self, jobs: int, *, background: bool) -> tuple[Notice, ...]:
         """The warnings about the device, for a group of this many jobs."""
         notices = self._notices
-        if jobs + background > 1 and not self._sharing_measured:
+        if jobs + background > 1 and not self._sharing_seen:
             message = f"No {self.sharing} sharing was measured on {self.gpu.name}; slowdowns are inferred."
             notices += (Notice("unmeasured_sharing", message),)
         if jobs + background > max(self.largest_group, 2):
@@ -64,9 +72,13 @@ class Setting:
             notices += (Notice("unmeasured_group_size", message),)
         return notices
 
+    def _all_evidence(self) -> list[Evidence]:
+        sites = [self._calibration.population, *self._calibration.sites.values()]
+        return [site.evidence for site in sites if self._listed]
+
     def _own_notices(self) -> list[Notice]:
         notices = []
-        if not self._gpu_measured:
+        if not any(self.gpu.name in evidence.gpus for evidence in self._all_evidence()):
             message = f"Nothing was measured on {self.gpu.name}; the answer rests on its specification."
             notices.append(Notice("unmeasured_gpu", message))
         if self.site is not None and self._known is None:

@@ -15,19 +15,22 @@ KERNEL_PARAMETERS = {
     "channels_last_grouped_convolution": 0.25,
     "channels_last_norm": 0.15,
 }
+# The operator network says how strongly each of these acts on each operator.
+LEARNED_PARAMETERS = {f"software_{position}": 0.3 for position in range(4)}
 STEP_PARAMETERS = {
     "kernel_latency": 0.2,
     "host": 0.5,
     "optimizer_host": 0.7,
     "step_overhead": 0.7,
-    "input_copy": 1.5,
-    "loader": 1.5,
+    "idle": 1.0,
+    "loader": 1.0,
     "context": 0.5,
     "allocator_reserve": 0.4,
     "workspace": 0.7,
 }
-SOLO_PARAMETERS = KERNEL_PARAMETERS | STEP_PARAMETERS
-# These have no meaning of their own: the job network reads them.
-SHARING_PARAMETERS = tuple(f"sharing_{position}" for position in range(8))
+SOLO_PARAMETERS = KERNEL_PARAMETERS | LEARNED_PARAMETERS | STEP_PARAMETERS
+# The job network reads these. `familiarity` scales what it sees of the card and of the jobs' embeddings: it
+# is 1 where sharing was measured, and 0 elsewhere, which leaves it only the physics. The rest are learned.
+SHARING_PARAMETERS = ("familiarity", *(f"sharing_{position}" for position in range(1, 8)))
 
 PARAMETERS = (*SOLO_PARAMETERS, *SHARING_PARAMETERS)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from cotenant.gpus.spec import GpuSpec
-from cotenant.inference.roofline import COMPUTE, HOST, LAUNCH, MEMORY, RESERVE, WAVE
+from cotenant.inference.roofline import COMPUTE, HOST, LAUNCH, LOADER, MEMORY, RESERVE, WAVE
 from cotenant.inference.workload import Work
 
 Values: TypeAlias = Any
@@ -19,8 +19,7 @@ Values: TypeAlias = Any
 # are close, which a norm of this order gives.
 OVERLAP_ORDER = 5
 STEP_OVERHEAD_MS = 0.4
-COPY_MS_PER_MIB = 0.03
-LOADER_MS_PER_MIB = 0.3
+IDLE_SHARE = 0.01
 CONTEXT_MIB, CONTEXT_MIB_PER_SM = 450, 4
 LIBRARY_WORKSPACE_MIB = 17
 RESERVE_SHARE = 0.04
@@ -39,6 +38,8 @@ class Sums(NamedTuple):
     host_ms: Values
     optimizer_host_ms: Values
     reserve_mib: Values
+    loader_ms: Values
+    """Waiting for the input and copying it to the card."""
 
 
 class Footprint(NamedTuple):
@@ -47,13 +48,13 @@ class Footprint(NamedTuple):
     allocated_mib: Values
     largest_tensor_mib: Values
     context_mib: Values
-    timed_input_mib: Values
-    """The input of one step where its loading is timed, and otherwise zero."""
+    timed_loader: Values
+    """1 where loading the input is inside the step's time, and otherwise 0."""
 
     @classmethod
     def of(cls, work: Work, gpu: GpuSpec, *, timed_loader: bool) -> "Footprint":
         context_mib = CONTEXT_MIB + CONTEXT_MIB_PER_SM * gpu.sm_count
-        return cls(work.allocated_mib, work.largest_tensor_mib, context_mib, work.input_mib * timed_loader)
+        return cls(work.allocated_mib, work.largest_tensor_mib, context_mib, float(timed_loader))
 
 
 class Alone(NamedTuple):
@@ -61,6 +62,8 @@ class Alone(NamedTuple):
     busy_ms: Values
     host_ms: Values
     loader_ms: Values
+    load_while_busy: Values
+    """What the monitor shows of a job that never waits: a little under 1."""
     allocated_mib: Values
     reserved_mib: Values
     device_mib: Values
@@ -78,6 +81,7 @@ def node_sums(terms: Values, kernel_factor: Values, is_optimizer: Values) -> Sum
         host_ms=terms[:, HOST] * (1 - is_optimizer),
         optimizer_host_ms=terms[:, HOST] * is_optimizer,
         reserve_mib=terms[:, RESERVE],
+        loader_ms=terms[:, LOADER],
     )
 
 
@@ -88,14 +92,14 @@ def alone(sums: Sums, footprint: Footprint, site: Mapping[str, Values]) -> Alone
     busy = sums.work_ms + sums.latency_ms * factor("kernel_latency")
     host = (sums.host_ms + sums.optimizer_host_ms * factor("optimizer_host")) * factor("host")
     host = host + STEP_OVERHEAD_MS * factor("step_overhead")
-    loader = footprint.timed_input_mib * LOADER_MS_PER_MIB * factor("loader")
-    copy = footprint.timed_input_mib * COPY_MS_PER_MIB * factor("input_copy")
-    scale = busy + host + loader  # keeps the powers within floating point's range
-    shares = (busy / scale) ** OVERLAP_ORDER + (host / scale) ** OVERLAP_ORDER
-    step = scale * (shares + (loader / scale) ** OVERLAP_ORDER) ** (1 / OVERLAP_ORDER) + copy
+    loader = footprint.timed_loader * sums.loader_ms * factor("loader")
+    scale = busy + host  # keeps the powers within floating point's range
+    overlapped = ((busy / scale) ** OVERLAP_ORDER + (host / scale) ** OVERLAP_ORDER) ** (1 / OVERLAP_ORDER)
+    step = scale * overlapped + loader
+    load_while_busy = 1 / (1 + IDLE_SHARE * factor("idle"))
 
     allocated = footprint.allocated_mib + LIBRARY_WORKSPACE_MIB
     reserve = (RESERVE_SHARE * allocated + sums.reserve_mib) * factor("allocator_reserve")
     reserved = allocated + reserve + WORKSPACE_SHARE * footprint.largest_tensor_mib * factor("workspace")
     device = reserved + footprint.context_mib * factor("context")
-    return Alone(step, busy, host, loader + copy, allocated, reserved, device)
+    return Alone(step, busy, host, loader, load_while_busy, allocated, reserved, device)

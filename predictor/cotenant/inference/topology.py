@@ -21,13 +21,32 @@ Features = NDArray[np.float32]
 Indexes = NDArray[np.int64]
 
 REFERENCE_BATCH = 32
-NODE_FEATURES = len(KINDS) + 34
+NODE_FEATURES = len(KINDS) + 55
 EDGE_FEATURES = 7
 
 _KIND_POSITIONS = {kind: position for position, kind in enumerate(KINDS)}
 _TRANSPARENT = ("view", "detach")
 _AMOUNTS = 11
-_ALIGNMENTS = np.array([2, 4, 8, 32])
+_ALIGNMENTS = np.array([2, 4, 8, 16, 32])
+# Libraries switch kernels at such sizes: (column of the amounts, the least value of the larger class).
+_THRESHOLD_COLUMNS, _THRESHOLDS = np.array(
+    [
+        (5, 2),
+        (5, 100),
+        (5, 500),
+        (6, 5),
+        (6, 9),
+        (6, 17),
+        (6, 33),
+        (6, 65),
+        (7, 5),
+        (7, 33),
+        (8, 10),
+        (8, 26),
+        (8, 50),
+        (10, 2),
+    ]
+).T
 
 
 class _Link(NamedTuple):
@@ -81,9 +100,11 @@ class Topology:
         aligned = (channels[:, :, None] % _ALIGNMENTS == 0).reshape(self.size, -1)
         tile_use = channels / (np.ceil(channels / 64) * 64)
         others = np.concatenate([rows % 2, window % 8 == 0, amounts[:, 9:10] % 8 == 0], axis=1)
-        nodes = np.concatenate(
-            [self._fixed, volumes, geometry, ratios, aligned, tile_use, others], axis=1, dtype=np.float32
-        )
+        powers_of_two = logs[:, (6, 7, 9)] % 1 == 0
+        large = amounts[:, _THRESHOLD_COLUMNS] >= _THRESHOLDS
+        shape = [geometry, aligned, tile_use, others, powers_of_two, large]
+        square = np.stack([channels[:, 0] == channels[:, 1], channels[:, 0] > channels[:, 1]], axis=1)
+        nodes = np.concatenate([self._fixed, volumes, ratios, *shape, square], axis=1, dtype=np.float32)
         source, target = self.edge_index
         carried = volumes[np.where(self._edge_traits[:, 1] > 0, target, source), 3:4]
         return nodes, np.concatenate([self._edge_traits, carried], axis=1, dtype=np.float32)

@@ -18,8 +18,8 @@ from cotenant.schemas.request import Job
 
 MIB = 2**20
 # The columns of `Work.nodes`.
-FLOPS, BYTES, DEPTH, KERNELS, HOST_CALLS, OUTPUT_BYTES = range(6)
-_COLUMNS = 6
+FLOPS, BYTES, DEPTH, KERNELS, HOST_CALLS, OUTPUT_BYTES, INPUT_BYTES = range(7)
+_COLUMNS = 7
 # The host's cost of a view, of one tensor in a `foreach` pass, and of a launch from inside cuDNN's loop over
 # time steps, each in calls of an ordinary operator.
 _VIEW_CALLS, _FOREACH_CALLS, _LOOP_CALLS = 0.3, 0.15, 0.4
@@ -29,7 +29,10 @@ class Work(NamedTuple):
     """One step of one job, on no GPU in particular."""
 
     nodes: Floats
-    """For each node: FLOPs, bytes moved, summed reduction depth, kernels, host calls and bytes produced."""
+    """For each node: FLOPs, bytes moved, summed reduction depth, kernels, host calls and bytes produced.
+
+    The last column has the bytes of the step's input, at the first node.
+    """
     allocated_mib: float
     """The most that PyTorch's allocator has handed out at once."""
     largest_tensor_mib: float
@@ -80,6 +83,7 @@ class Workload:
         trained, untrained, inputs = values[-3:].tolist()
         nodes = values[:-3].reshape(-1, _COLUMNS)
         nodes[:, :OUTPUT_BYTES] *= passes
+        nodes[0, INPUT_BYTES] = passes * inputs
         # Each further pass adds its gradients to the earlier ones.
         nodes[-1, BYTES] += trained * (optimizer.traffic + 3 * (passes - 1))
         calls = self._trained_tensors * (optimizer.passes * _FOREACH_CALLS + passes - 1)

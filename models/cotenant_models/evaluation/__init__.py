@@ -1,0 +1,1 @@
+"""Predictions against measurements: errors, coverage and the widths of intervals."""

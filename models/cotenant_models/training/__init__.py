@@ -1,0 +1,1 @@
+"""Fitting the networks and the sites to measured runs."""

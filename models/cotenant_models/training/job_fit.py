@@ -1,0 +1,130 @@
+"""Training the job network together with the sharing parameters of its sites."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cotenant.inference import profile
+from cotenant.inference.groups import complete_graphs
+from cotenant.inference.sharing import idle_share, shared_slowdown
+from cotenant.inference.site import SHARING_PARAMETERS
+from cotenant_models.networks.job import JobNetwork
+from cotenant_models.training.groups import GroupExample
+from cotenant_models.training.solo_loss import absolute
+
+_SITE = len(SHARING_PARAMETERS)
+
+
+@dataclass(frozen=True)
+class JobSchedule:
+    steps: int = 3000
+    groups_per_step: int = 192
+    learning_rate: float = 8e-3
+    site_learning_rate: float = 8e-3
+    weight_decay: float = 0.05
+    noise: float = 0.02
+    """On the jobs' features, so that an unseen job is treated like the seen ones near it."""
+    embedding_noise: float = 0.1
+    seed: int = 0
+
+
+class Lesson(NamedTuple):
+    """One group as one kind of caller would ask about it."""
+
+    example: GroupExample
+    site: str | None
+    """Whose sharing parameters to use and train. With `None` the profiles' own stay as they are."""
+    weight: float = 1.0
+    """How often it is drawn."""
+    caution: float = 0.0
+    """The penalty on the squared correction, which holds it near the formula."""
+
+
+@dataclass
+class JobFit:
+    network: JobNetwork
+    sites: dict[str, Tensor]
+    """The values of `SHARING_PARAMETERS`."""
+
+
+class _Stack:
+    """The lessons whose groups have one size, as tensors."""
+
+    def __init__(self, lessons: Sequence[Lesson], sites: Mapping[str, int]) -> None:
+        profiles = np.stack([lesson.example.profiles for lesson in lessons])
+        load = np.array([[lesson.example.background] for lesson in lessons])
+        self.jobs = profiles.shape[1]
+        self.features = _tensor(profiles[:, :, profile.FEATURES])
+        self.log_formula = _tensor(np.log(shared_slowdown(profiles[:, :, profile.DEMAND], load)))
+        self.idle = _tensor(idle_share(profiles[:, :, profile.UTILIZATION.start], load)[:, 0]).clamp(min=1e-6)
+        self.log_slowdowns = _tensor([np.log(lesson.example.slowdowns) for lesson in lessons])
+        self.device_utilization = _tensor([lesson.example.device_utilization for lesson in lessons])
+        self.site = torch.tensor([-1 if lesson.site is None else sites[lesson.site] for lesson in lessons])
+        self.weight = _tensor([lesson.weight for lesson in lessons])
+        self.caution = _tensor([lesson.caution for lesson in lessons])
+
+    def loss(self, network: JobNetwork, sites: Tensor, count: int, schedule: JobSchedule) -> Tensor:
+        chosen = torch.multinomial(self.weight, count, replacement=True)
+        features, site = self.features[chosen], self.site[chosen]
+        spread = torch.full((features.shape[2] - _SITE,), schedule.embedding_noise)
+        spread[: profile.PHYSICAL_FEATURES] = schedule.noise
+        jobs = features[:, :, :-_SITE] + spread * torch.randn(count, self.jobs, len(spread))
+        own = torch.where((site >= 0)[:, None, None], sites[site][:, None], features[:, :, -_SITE:])
+        edge_index = torch.from_numpy(complete_graphs(count, self.jobs))
+        corrections = network(torch.cat([jobs, own], dim=2).flatten(0, 1), edge_index).view(count, -1, 2)
+
+        predicted, measured = self.log_formula[chosen] + corrections[:, :, 0], self.log_slowdowns[chosen]
+        # Predictions are cut off at 1, so below it they are all equally right about a job that was not slowed.
+        predicted = torch.where(measured <= 0, predicted.clamp(min=0), predicted)
+        utilization = 1 - self.idle[chosen] ** corrections[:, :, 1].exp().mean(dim=1)
+        utilization_error = utilization - self.device_utilization[chosen]
+        # Where the device's utilization was not measured, its correction is held at nothing.
+        unmeasured = corrections[:, :, 1].abs().mean(dim=1) * utilization_error.isnan()
+        errors = absolute(predicted - measured).mean(dim=1) + absolute(utilization_error) + 0.1 * unmeasured
+        return (errors + self.caution[chosen] * corrections[:, :, 0].square().mean(dim=1)).sum()
+
+
+def train_jobs(
+    start: JobFit,
+    lessons: Sequence[Lesson],
+    schedule: JobSchedule,
+    advance: Callable[[], None] = lambda: None,
+) -> JobFit:
+    """Trains `start.network` in place. `start.sites` has a starting point for each lesson's site."""
+    torch.manual_seed(schedule.seed)
+    network = start.network
+    positions = {name: position for position, name in enumerate(start.sites)}
+    sites = torch.stack([*start.sites.values(), torch.zeros(_SITE)]).requires_grad_()
+    sizes = sorted({len(lesson.example.profiles) for lesson in lessons})
+    stacks = [_Stack([each for each in lessons if len(each.example.profiles) == n], positions) for n in sizes]
+    weight = sum(lesson.weight for lesson in lessons)
+    counts = [
+        max(1, round(schedule.groups_per_step * stack.weight.sum().item() / weight)) for stack in stacks
+    ]
+    optimizer = torch.optim.AdamW(
+        [{"params": network.parameters()}, {"params": [sites], "weight_decay": 0}],
+        weight_decay=schedule.weight_decay,
+        betas=(0.9, 0.98),
+        fused=True,
+    )
+    rates = [schedule.learning_rate, schedule.site_learning_rate]
+    decay = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rates, total_steps=schedule.steps, pct_start=0.1, cycle_momentum=False
+    )
+    for _ in range(schedule.steps):
+        losses = [stack.loss(network, sites, n, schedule) for stack, n in zip(stacks, counts, strict=True)]
+        optimizer.zero_grad()
+        (torch.stack(losses).sum() / sum(counts)).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.5, foreach=True)
+        optimizer.step()
+        decay.step()
+        advance()
+    return JobFit(network, dict(zip(start.sites, sites.detach(), strict=False)))
+
+
+def _tensor(values: np.typing.ArrayLike) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.float32))

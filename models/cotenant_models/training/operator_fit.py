@@ -1,0 +1,113 @@
+"""Training the operator network together with the sites that its rows come from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cotenant.inference.roofline import GPU_FEATURES, TERMS
+from cotenant_models.networks.operator import OperatorNetwork
+from cotenant_models.training.examples import Batch, Example
+from cotenant_models.training.site_fit import SPREADS
+from cotenant_models.training.solo_loss import absolute, predict_alone, solo_errors
+
+
+@dataclass(frozen=True)
+class OperatorSchedule:
+    steps: int = 5000
+    graphs_per_step: int = 20
+    rows_per_graph: int = 3
+    learning_rate: float = 6e-3
+    site_learning_rate: float = 4e-2
+    weight_decay: float = 0.03
+    factor_penalty: float = 2e-3
+    """Pulls the factors towards 1, which is where they stay for operators that no row exercises."""
+    site_penalty: float = 2e-5
+    gpu_noise: float = 0.15
+    """On the card's features, so that the network cannot tell the few measured cards apart by them."""
+    anonymous_share: Mapping[str | None, float] = field(default_factory=dict)
+    """For each site, how often its rows are predicted as the population's. This is what trains that."""
+    seed: int = 0
+
+
+@dataclass
+class OperatorFit:
+    network: OperatorNetwork
+    population: Tensor
+    """The values of `SOLO_PARAMETERS`."""
+    sites: dict[str | None, Tensor]
+
+
+def train_operator(
+    start: OperatorFit,
+    examples: Sequence[Example],
+    weights: Sequence[float],
+    schedule: OperatorSchedule,
+    advance: Callable[[], None] = lambda: None,
+) -> OperatorFit:
+    """Trains `start.network` in place. `weights` say how often each example is drawn."""
+    torch.manual_seed(schedule.seed)
+    network = start.network
+    names = list(dict.fromkeys(example.run.site for example in examples))
+    site_of = torch.tensor([names.index(example.run.site) for example in examples])
+    anonymous_share = torch.tensor([schedule.anonymous_share.get(name, 0.0) for name in names])
+    known = torch.stack([start.sites.get(name, start.population) for name in names])
+    # Both are in spreads, so that one learning rate suits every parameter.
+    centre = (start.population / SPREADS).requires_grad_(bool(anonymous_share.any()))
+    offsets = ((known - start.population) / SPREADS).requires_grad_()
+    optimizer = torch.optim.AdamW(
+        [{"params": network.parameters()}, {"params": [centre, offsets], "weight_decay": 0}],
+        weight_decay=schedule.weight_decay,
+        betas=(0.9, 0.98),
+        fused=True,
+    )
+    rates = [schedule.learning_rate, schedule.site_learning_rate]
+    decay = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rates, total_steps=schedule.steps, pct_start=0.1, cycle_momentum=False
+    )
+    for chosen in _draws(examples, weights, schedule):
+        batch = Batch([examples[position] for position in chosen])
+        sites = site_of[chosen]
+        anonymous = torch.rand(batch.size) < anonymous_share[sites]
+        own = offsets[sites] * ~anonymous[:, None]
+        noise = schedule.gpu_noise * torch.randn(batch.size, GPU_FEATURES)
+        batch.context[:, -GPU_FEATURES:] += noise[batch.example_of]
+
+        from_graph, _ = network.trunk(batch.nodes, batch.edge_index, batch.edges)
+        corrections = network.head(from_graph.index_select(0, batch.node_of), batch.context)
+        errors = solo_errors(batch, predict_alone(batch, corrections, (centre + own) * SPREADS))
+        loss = absolute(errors).sum() / batch.size
+        loss = loss + schedule.factor_penalty * corrections[:, :TERMS].square().sum(dim=1).mean()
+        loss = loss + schedule.site_penalty * offsets.square().sum() / 2
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.5, foreach=True)
+        optimizer.step()
+        decay.step()
+        advance()
+    fitted = dict(zip(names, ((centre + offsets) * SPREADS).detach(), strict=True))
+    return OperatorFit(network, (centre * SPREADS).detach(), {**start.sites, **fitted})
+
+
+def _draws(
+    examples: Sequence[Example], weights: Sequence[float], schedule: OperatorSchedule
+) -> Iterator[list[int]]:
+    """Several rows of each of a few graphs, since the rows of one graph share the trunk's work."""
+    random = np.random.default_rng(schedule.seed)
+    by_graph = defaultdict(list)
+    for position, example in enumerate(examples):
+        by_graph[id(example.structure)].append(position)
+    order = np.concatenate(list(by_graph.values()))
+    cumulative = np.asarray(weights)[order].cumsum()
+    ends = cumulative[np.cumsum([len(rows) for rows in by_graph.values()]) - 1]
+    starts = np.concatenate([[0], ends[:-1]])
+    count, rows = schedule.graphs_per_step, schedule.rows_per_graph
+    for _ in range(schedule.steps):
+        # Evenly spaced draws give every source its share in every step.
+        graphs = np.searchsorted(ends, ends[-1] * (np.arange(count) + random.random(count)) / count)
+        within = (np.arange(rows) + random.random((count, rows))) / rows
+        points = starts[graphs, None] + within * (ends - starts)[graphs, None]
+        yield order[np.searchsorted(cumulative, points.ravel()).clip(max=len(order) - 1)].tolist()
