@@ -77,7 +77,9 @@ def all_pairs(source: Source, catalog: Catalog) -> Pairs:
     # What was measured on a listed job was not measured on a pair, and must not pass for it in training.
     paths = source.layout.header.paths
     stale = {path[0] for name, path in paths.items() if COLUMNS[name].owner in (RowFacts, RunFacts)}
-    kept = [field for field in source.schema if not is_score(field.name) and (field.name,) != paths.get("id")]
+    kept = [
+        field for field in jobs.cells.schema if not is_score(field.name) and (field.name,) != paths.get("id")
+    ]
     headings = [
         f"listed_{field.name}" if field.name in stale or key(field.name) in map(key, _ADDED) else field.name
         for field in kept
@@ -121,8 +123,18 @@ def _whole(source: Source) -> Batch:
     if not count:
         raise InputError(f"{source.name} lists no jobs to pair.")
     numbers: NDArray[np.int64] = np.concatenate([batch.numbers for batch in batches])
-    cells = pa.Table.from_batches([batch.cells for batch in batches]).combine_chunks().to_batches()[0]
-    return Batch(cells, numbers, faults)
+    table = pa.Table.from_batches([batch.cells for batch in batches])
+    table = table.cast(pa.schema([field.with_type(_without_views(field.type)) for field in table.schema]))
+    return Batch(table.combine_chunks().to_batches()[0], numbers, faults)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot take rows from the view types, in which Polars keeps its text."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def _values(source: Source, jobs: Batch, name: str) -> list[Any]:

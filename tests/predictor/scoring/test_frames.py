@@ -193,6 +193,11 @@ def test_all_pairs_names_partners_and_can_be_scored_again(predictor, monkeypatch
     )
 
 
+def test_all_pairs_takes_text_as_polars_keeps_it(predictor):
+    jobs = table_of([JOB]).append_column("note", pa.array(["x"], pa.string_view()))
+    assert predictor.score(jobs, all_pairs=True)["note"].to_pylist() == ["x", "x"]
+
+
 def test_all_pairs_keeps_to_one_gpu(predictor):
     with pytest.warns(UserWarning, match="paired only"):
         scored = predictor.score(
