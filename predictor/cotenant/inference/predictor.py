@@ -19,6 +19,7 @@ from cotenant.inference.largest_batch import max_batch_size
 from cotenant.inference.models import Models
 from cotenant.inference.registration import Dims, GraphSource, default_store_folder, register
 from cotenant.inference.replies import replies
+from cotenant.inference.reply_models import as_batch, as_prediction
 from cotenant.placement.ranking import place
 from cotenant.scaling.advice import scale
 from cotenant.schemas.base import parse
@@ -63,12 +64,11 @@ class Predictor:
         """How these jobs run when they share this GPU."""
         request = parse(PredictRequest, request)
         (reply,) = replies(self._engine, [candidate(self._engine, request, request.jobs)])
-        return Prediction.model_validate(reply)
+        return as_prediction(reply)
 
     def predict_batch(self, request: BatchRequest | Mapping[str, Any]) -> BatchPrediction:
         """Many predictions at once. A bad request gets a result with `detail`, and spoils no other."""
-        parts = batch_results(self._engine, parse(BatchRequest, request).requests)
-        return BatchPrediction.model_validate({"results": (result for part in parts for result in part)})
+        return as_batch(batch_results(self._engine, parse(BatchRequest, request).requests))
 
     def max_batch_size(self, request: MaxBatchSizeRequest | Mapping[str, Any]) -> MaxBatchSize:
         """The largest batch of `job` that fits beside `jobs`."""

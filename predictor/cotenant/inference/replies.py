@@ -11,8 +11,6 @@ from cotenant.inference.candidates import Candidate
 
 Document = dict[str, Any]
 
-_ENDS = ("value", "low", "high")
-
 
 def replies(engine: BundleEngine, candidates: Sequence[Candidate]) -> list[Document]:
     """One for each candidate. Those with equally many jobs go through the job level together."""
@@ -79,8 +77,8 @@ def _reply(
         )
         if job.placement:
             placed = engine.placed(job, setting, device.interconnect)
-            documents[-1]["sync_time_ms"] = dict(zip(_ENDS, placed.sync_time_ms, strict=True))
-            documents[-1]["scaling_efficiency"] = dict(zip(_ENDS, placed.scaling_efficiency, strict=True))
+            documents[-1]["sync_time_ms"] = _estimate(placed.sync_time_ms)
+            documents[-1]["scaling_efficiency"] = _estimate(placed.scaling_efficiency)
         for code, message in profile.notices:
             warnings.append({"code": code, "job": position, "message": message})
     return {
@@ -95,3 +93,7 @@ def _reply(
         "warnings": warnings,
         "bundle_version": engine.version,
     }
+
+
+def _estimate(ends: Sequence[float]) -> Document:
+    return dict(zip(("value", "low", "high"), map(float, ends), strict=True))

@@ -1,10 +1,12 @@
+import copy
+import gc
 import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant import InputError, Job, Predictor, PredictRequest
+from cotenant import InputError, Job, Prediction, Predictor, PredictRequest
 from cotenant.inference.largest_batch import LARGEST_BATCH_SIZE, largest_that
 from cotenant.inference.predictor import engine_of
 from cotenant.zoo import ZOO, zoo_graph
@@ -31,6 +33,7 @@ def test_a_batch_gives_each_request_its_own_answer_in_order(predictor):
     ]
     requests[1] = PredictRequest(**requests[1])
     results = predictor.predict_batch({"requests": requests}).results
+    assert gc.isenabled()
     for n, (request, result) in enumerate(zip(requests, results, strict=True)):
         if n % 7:
             alone = predictor.predict(request)
@@ -38,6 +41,18 @@ def test_a_batch_gives_each_request_its_own_answer_in_order(predictor):
             assert figures(result) == pytest.approx(figures(alone), rel=1e-6)
         else:
             assert result.detail[0].loc == ["requests", n, "jobs", 0, "batch_size"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reply_is_an_ordinary_model_that_shares_nothing(predictor):
+    request = {"gpu": "t4", "site": "mine", "jobs": [JOB, JOB | {"placement": [2]}]}
+    reply = predictor.predict(request)
+    checked = Prediction.model_validate_json(reply.model_dump_json(exclude_unset=True))
+    assert reply == checked == copy.deepcopy(reply)
+    assert repr(reply) == repr(checked)
+    reply.jobs[0].slowdown.value = 0
+    reply.warnings.clear()
+    assert predictor.predict(request) == checked
 
 
 def test_the_cache_of_profiles_is_bounded():
