@@ -33,17 +33,17 @@ def assess(engine: Engine, request: PlaceRequest) -> tuple[Assessment | None, di
     if not cards:
         return None, rejected
     seating = seat(cards, tenants, request.job)
-    work_s = seating.steps * seating.step_ms / 1000
+    work_s = seating.work_s
     timeline = None
     if request.job.remaining_steps is None:
         timeline = unfold(seating.tenants, work_s, tenants.slowdowns)
         work_s[:, NEWCOMER] = request.horizon_steps * seating.step_ms[:, NEWCOMER] / 1000
     costs = weigh(seating.tenants, work_s, tenants.slowdowns)
     timeline = timeline or costs.timeline
-    return Assessment(tenants, seating, costs, timeline), rejected | _too_slow(seating, timeline)
+    return Assessment(tenants, seating, costs, timeline), rejected | too_slow(seating, timeline)
 
 
-def _too_slow(seating: Seating, timeline: Timeline) -> dict[int, Rejection]:
+def too_slow(seating: Seating, timeline: Timeline) -> dict[int, Rejection]:
     worst = worst_slowdown(timeline, while_seat=NEWCOMER)
     rejected = {}
     for row, column in np.argwhere(worst > seating.max_slowdown * ROUNDING).tolist():

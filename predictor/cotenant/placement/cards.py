@@ -44,6 +44,10 @@ class Seating(NamedTuple):
     """Infinite for an endless job."""
     max_slowdown: Floats
 
+    @property
+    def work_s(self) -> Floats:
+        return self.steps * self.step_ms / 1000
+
 
 def read_cards(
     engine: Engine, tenants: Tenants, job: Job, devices: Sequence[Candidate]
@@ -56,8 +60,8 @@ def read_cards(
         load_pct = device.background.utilization_pct if device.background else 0.0
         setting, residents = _residents(engine, device, position)
         try:
-            if device.job_solo:
-                newcomer = engine.profile(job.model_copy(update={"solo": device.job_solo}), setting)
+            if device.job_solo or device.interconnect:
+                newcomer = engine.profile(job_on(device, job), setting, interconnect=device.interconnect)
             else:
                 newcomer = newcomers[setting] = newcomers.get(setting) or engine.profile(job, setting)
         except InputError as error:
@@ -73,8 +77,12 @@ def read_cards(
     return [card for card in cards if card.position not in rejected], rejected
 
 
-def seat(cards: list[Card], tenants: Tenants, job: Job) -> Seating:
-    seats = max(len(card.tenants) for card in cards)
+def job_on(device: Candidate, job: Job) -> Job:
+    return job.model_copy(update={"solo": device.job_solo}) if device.job_solo else job
+
+
+def seat(cards: list[Card], tenants: Tenants, job: Job, *, seats: int = 0) -> Seating:
+    seats = seats or max(len(card.tenants) for card in cards)
     numbers = np.array([[ABSENT] * (seats - len(card.tenants)) + card.tenants for card in cards])
     taken = numbers != ABSENT
     jobs = [one for card in cards for one in (*card.device.jobs, job)]
@@ -92,7 +100,7 @@ def _residents(engine: Engine, device: Candidate, position: int) -> tuple[Settin
     profiles: list[profile.SoloProfile] = []
     try:
         for resident in device.jobs:
-            profiles.append(engine.profile(resident, setting))
+            profiles.append(engine.profile(resident, setting, interconnect=device.interconnect))
     except InputError as error:
         raise error.within("devices", position, "jobs", len(profiles)) from None
     return setting, profiles

@@ -1,4 +1,4 @@
-"""`POST /place` for a job on one GPU."""
+"""The reply of `POST /place`."""
 
 from typing import Any
 
@@ -7,9 +7,10 @@ import numpy as np
 from cotenant.errors import InputError
 from cotenant.inference.engine import Engine
 from cotenant.placement.assessment import Assessment, assess
-from cotenant.placement.cards import Card
+from cotenant.placement.cards import Rejection
 from cotenant.placement.cost import NEWCOMER
-from cotenant.placement.tenants import Tenants
+from cotenant.placement.parallel.ranking import rank_sets
+from cotenant.placement.warnings import card_warnings, solo_is_ambiguous
 from cotenant.schemas.placement import PlaceRequest
 
 Entry = dict[str, Any]
@@ -22,12 +23,8 @@ def place(engine: Engine, request: PlaceRequest) -> Entry:
             engine.models.graph(request.job.model)
         except InputError as error:
             raise error.within("job") from None
-    found, rejected = assess(engine, request)
-    ranking = []
-    if found:
-        entries = _entries(found, request)
-        order = np.argsort(found.costs.cost_s, kind="stable").tolist()
-        ranking = [entries[row] for row in order if found.seating.cards[row].position not in rejected]
+    wants_set = request.gpu_count or sum(request.job.placement or [1]) > 1
+    ranking, rejected = (rank_sets if wants_set else _rank_devices)(engine, request)
     return {
         "ranking": ranking,
         "rejected": [
@@ -37,15 +34,22 @@ def place(engine: Engine, request: PlaceRequest) -> Entry:
     }
 
 
+def _rank_devices(engine: Engine, request: PlaceRequest) -> tuple[list[Entry], dict[int, Rejection]]:
+    found, rejected = assess(engine, request)
+    if found is None:
+        return [], rejected
+    entries, order = _entries(found, request), np.argsort(found.costs.cost_s, kind="stable").tolist()
+    return [entries[row] for row in order if found.seating.cards[row].position not in rejected], rejected
+
+
 def _entries(found: Assessment, request: PlaceRequest) -> list[Entry]:
     cards, costs = found.seating.cards, found.costs
     finishes = np.where(np.isinf(found.seating.steps), None, found.timeline.finish_s).tolist()  # type: ignore[call-overload]
     totals = np.stack(
         [costs.cost_s, costs.finish_s, costs.added_delay_s, costs.added_delay_s + costs.delay_s[:, NEWCOMER]]
     )
-    solo_is_ambiguous = request.job.solo is not None and (
-        len({card.setting.gpu.name for card in cards if not card.device.job_solo}) > 1
-    )
+    ambiguous = solo_is_ambiguous(request.job, cards)
+    notices = [profile.notices for profile in found.tenants.profiles]
     entries = []
     for card, (cost, finish, added, total), ends, delays, stages in zip(
         cards, totals.T.tolist(), finishes, costs.delay_s.tolist(), _stages(found), strict=True
@@ -54,16 +58,21 @@ def _entries(found: Assessment, request: PlaceRequest) -> list[Entry]:
         entries.append(
             {
                 "id": card.device.id,
+                "devices": [card.device.id],
+                "placement": [1],
                 "cost_s": cost,
                 "finish_s": finish,
                 "added_delay_s": added,
                 "total_delay_s": total,
+                "fragmentation_s": 0.0,
                 "stages": stages,
                 "jobs": [
                     {"id": job.id, "finish_s": ends[seat], "delay_s": delays[seat]}
                     for seat, job in enumerate(jobs, -len(jobs))
                 ],
-                "warnings": _warnings(card, found.tenants, solo_is_ambiguous),
+                "warnings": card_warnings(
+                    card, map(notices.__getitem__, card.tenants), range(len(jobs)), ambiguous
+                ),
             }
         )
     return entries
@@ -94,16 +103,3 @@ def _stages(found: Assessment) -> list[list[Entry]]:
             )
             first = last
     return by_card
-
-
-def _warnings(card: Card, tenants: Tenants, solo_is_ambiguous: bool) -> list[Entry]:
-    load = card.device.background
-    shared = card.setting.notices(len(card.tenants), background=bool(load and load.utilization_pct))
-    warnings: list[Entry] = [{"code": code, "job": None, "message": message} for code, message in shared]
-    for job, number in enumerate(card.tenants):
-        for code, message in tenants.profiles[number].notices:
-            warnings.append({"code": code, "job": job, "message": message})
-    if solo_is_ambiguous and not card.device.job_solo:
-        message = "The job's `solo` was used for several GPU types. Give each device its `job_solo` instead."
-        warnings.append({"code": "solo_on_several_gpus", "job": len(card.device.jobs), "message": message})
-    return warnings

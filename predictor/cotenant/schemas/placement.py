@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cotenant.schemas.base import Positive, Schema, Text
+from cotenant.schemas.base import NotBoolean, Positive, Schema, Text
 from cotenant.schemas.reply import PredictionWarning, Reply
 from cotenant.schemas.request import MAX_JOBS, Device, Job, Solo
 
 MAX_DEVICES = 10_000
+MAX_SET_GPUS = 1024
 HORIZON_STEPS = 1_000_000
 
 
@@ -18,6 +19,8 @@ class Candidate(Device):
     id: Text
     jobs: Annotated[list[Job], Field(max_length=MAX_JOBS - 1, default_factory=list)]
     """The residents."""
+    node: Text | None = None
+    """The machine that it is in, for choosing a set of GPUs. Its `interconnect` is that machine's."""
     job_solo: Solo | None = None
     """What was measured with the new job alone on this GPU type. It replaces the job's own `solo`."""
 
@@ -29,6 +32,10 @@ class PlaceRequest(Schema):
     devices: Annotated[list[Candidate], Field(max_length=MAX_DEVICES)]
     horizon_steps: Positive = HORIZON_STEPS
     """A new job with no `remaining_steps` is costed over this many steps."""
+    gpu_count: Annotated[int, Field(ge=1, le=MAX_SET_GPUS), NotBoolean] | None = None
+    """Choose a set of this many GPUs, on any nodes. The job's `placement` asks for one of that shape."""
+    fragmentation_weight: Annotated[float, Field(ge=0, le=100), NotBoolean] = 0.01
+    """A set costs this share of the job's time for each node's worth of idle cards that it strands."""
 
 
 class Stage(Reply):
@@ -38,7 +45,7 @@ class Stage(Reply):
     end_s: float | None
     """Absent when only endless jobs remain."""
     jobs: list[int]
-    """Indexes into the device's `jobs`, where the new job is the last."""
+    """Indexes into the entry's `jobs`, where the new job is the last."""
     step_time_ms: list[float]
     slowdown: list[float]
 
@@ -52,16 +59,25 @@ class JobOutcome(Reply):
 
 
 class RankedDevice(Reply):
+    """One device, or a set of them."""
+
     id: str
+    """For a set, its devices' ids joined by `+`."""
+    devices: list[str]
+    placement: list[int]
+    """How many of the `devices`, in their order, are on each node."""
     cost_s: float
-    """`finish_s` plus `added_delay_s`."""
+    """`finish_s` plus `added_delay_s` plus `fragmentation_s`."""
     finish_s: float
     """When the new job ends, or an endless one reaches the horizon."""
     added_delay_s: float
     """The sum of the residents' delays."""
     total_delay_s: float
     """That, plus the new job's own."""
+    fragmentation_s: float
+    """Zero unless a set was asked for."""
     stages: list[Stage]
+    """For a set, those of the new job alone."""
     jobs: list[JobOutcome]
     """The residents in their order, then the new job."""
     warnings: list[PredictionWarning]
@@ -70,7 +86,7 @@ class RankedDevice(Reply):
 class RejectedDevice(Reply):
     id: str
     code: str
-    """`out_of_memory`, `max_slowdown` or `unsupported_precision`."""
+    """`out_of_memory`, `max_slowdown`, `unsupported_precision` or `too_few_gpus`."""
     reason: str
 
 

@@ -1,0 +1,1 @@
+"""Choosing a set of cards for a data-parallel job."""

@@ -1,0 +1,94 @@
+"""From a request for several GPUs to the workers that it could have."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.errors import InputError
+from cotenant.inference.engine import Engine
+from cotenant.placement.assessment import too_slow
+from cotenant.placement.cards import Card, Rejection, job_on, read_cards, seat
+from cotenant.placement.parallel.workers import Nodes, Workers
+from cotenant.placement.stages import unfold
+from cotenant.placement.tenants import Tenants
+from cotenant.scaling.parallel import DataParallel
+from cotenant.schemas.placement import MAX_SET_GPUS, PlaceRequest
+
+# The search's memory grows with the devices times the job's GPUs.
+MAX_DEVICES_TIMES_GPUS = 2**21
+
+
+class Problem(NamedTuple):
+    cards: list[Card]
+    parallels: list[DataParallel]
+    """By card."""
+    tenants: Tenants
+    workers: Workers
+
+
+def gpus_wanted(request: PlaceRequest) -> int:
+    """Raises `InputError` for a request that cannot be searched."""
+    shape = request.job.placement
+    gpus = sum(shape) if shape else request.gpu_count or 1
+    if request.gpu_count not in (None, gpus):
+        raise InputError(
+            f"The job's placement has {gpus} GPUs. Give only one of the two.", loc=("gpu_count",)
+        )
+    if gpus > MAX_SET_GPUS:
+        raise InputError(f"At most {MAX_SET_GPUS} GPUs can be chosen.", loc=("job", "placement"))
+    if gpus * len(request.devices) > MAX_DEVICES_TIMES_GPUS:
+        message = f"For {gpus} GPUs, offer at most {MAX_DEVICES_TIMES_GPUS // gpus:,} devices."
+        raise InputError(message, loc=("devices",), type="too_long")
+    for position, device in enumerate(request.devices):
+        if device.node is None:
+            message = "To choose a set of GPUs, each device needs the name of its node."
+            raise InputError(message, loc=("devices", position, "node"), type="missing")
+    return gpus
+
+
+def read_problem(
+    engine: Engine, request: PlaceRequest, gpus: int
+) -> tuple[Problem | None, dict[int, Rejection]]:
+    """Nothing if fewer than `gpus` cards can have a worker. Rejections are by position in the request."""
+    # A worker's memory and its contention are the same at every placement.
+    worker = request.job.model_copy(update={"placement": [gpus], "remaining_steps": None})
+    tenants = Tenants(engine)
+    cards, rejected = read_cards(engine, tenants, worker, request.devices)
+    if len(cards) < gpus:
+        return None, rejected
+    seating = seat(cards, tenants, worker)
+    rejected |= too_slow(seating, unfold(seating.tenants, seating.work_s, tenants.slowdowns))
+    cards = [card for card in cards if card.position not in rejected]
+    if len(cards) < gpus:
+        return None, rejected
+    seating = seat(cards, tenants, worker, seats=seating.tenants.shape[1])
+
+    kinds: dict[object, int] = {}
+    parallels, kind_of_card = [], []
+    for _, device, setting, _ in cards:
+        kind = kinds.setdefault((setting, device.interconnect, repr(device.job_solo)), len(parallels))
+        if kind == len(parallels):
+            parallels.append(engine.data_parallel(job_on(device, request.job), setting, device.interconnect))
+        kind_of_card.append(kind)
+    nodes, fullest = np.arange(1, gpus + 1), np.array([[1], [min(gpus, 2)]])
+    step_ms = np.array([parallel.step_ms(gpus, nodes, fullest) for parallel in parallels])
+    steps = request.job.remaining_steps
+    workers = Workers(
+        seating,
+        tenants.slowdowns,
+        _nodes(request, cards),
+        step_s=step_ms[kind_of_card] / 1000,
+        steps=request.horizon_steps if steps is None else steps,
+        fragmentation_weight=request.fragmentation_weight,
+    )
+    return Problem(cards, [parallels[kind] for kind in kind_of_card], tenants, workers), rejected
+
+
+def _nodes(request: PlaceRequest, cards: list[Card]) -> Nodes:
+    numbers: dict[str | None, int] = {}
+    node = np.array([numbers.setdefault(device.node, len(numbers)) for device in request.devices])
+    loads = (device.background for device in request.devices)
+    loaded = np.array([bool(load and (load.memory_mib or load.utilization_pct)) for load in loads])
+    idle = ~loaded & [not device.jobs for device in request.devices]
+    kept = [card.position for card in cards]
+    return Nodes(node[kept], idle[kept], np.bincount(node), np.bincount(node[idle], minlength=len(numbers)))

@@ -1,0 +1,104 @@
+"""`POST /place` for a job on several GPUs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cotenant.inference.engine import Engine
+from cotenant.placement.cards import Rejection
+from cotenant.placement.parallel.problem import Problem, gpus_wanted, read_problem
+from cotenant.placement.parallel.search import promising_sets
+from cotenant.placement.parallel.workers import Pace, Workers
+from cotenant.placement.stages import Ints
+from cotenant.placement.warnings import card_warnings, solo_is_ambiguous
+from cotenant.schemas.placement import PlaceRequest
+
+RANKED_SETS = 5
+
+
+class Priced(NamedTuple):
+    cost_s: float
+    added_delay_s: float
+    fragmentation_s: float
+    pace: Pace
+    cards: Ints
+
+
+def rank_sets(engine: Engine, request: PlaceRequest) -> tuple[list[dict[str, Any]], dict[int, Rejection]]:
+    gpus, shape = gpus_wanted(request), request.job.placement
+    problem, rejected = read_problem(engine, request, gpus)
+    if problem and (sets := promising_sets(problem.workers, gpus, shape)):
+        best = sorted(price(problem.workers, sets), key=lambda priced: priced.cost_s)[:RANKED_SETS]
+        return [_entry(problem, request, priced) for priced in best], rejected
+    usable = [position for position in range(len(request.devices)) if position not in rejected]
+    need = f"{gpus} GPUs" + (f" as {'+'.join(map(str, shape))}" if shape else "")
+    nodes = len({request.devices[position].node for position in usable})
+    reason = f"The job needs {need}, and only {len(usable)} devices on {nodes} nodes can have a worker."
+    return [], rejected | dict.fromkeys(usable, Rejection("too_few_gpus", reason))
+
+
+def price(workers: Workers, sets: list[Ints]) -> Iterator[Priced]:
+    """cost = the job's time to finish + the residents' delays + a charge for stranding idle cards"""
+    paces = [workers.pace(cards) for cards in sets]
+    stays_s = np.repeat([pace.finish_s for pace in paces], len(sets[0]))
+    delays_s = workers.costs(np.concatenate(sets), stays_s).added_delay_s.reshape(len(sets), -1).sum(axis=1)
+    for cards, pace, delay_s in zip(sets, paces, delays_s.tolist(), strict=True):
+        fragmentation_s = workers.fragmentation(cards) * pace.finish_s
+        yield Priced(pace.finish_s + delay_s + fragmentation_s, delay_s, fragmentation_s, pace, cards)
+
+
+def _entry(problem: Problem, request: PlaceRequest, priced: Priced) -> dict[str, Any]:
+    workers, pace, job = problem.workers, priced.pace, request.job
+    rows = priced.cards[np.argsort(workers.nodes.of_card[priced.cards], kind="stable")]
+    cards = [problem.cards[row] for row in rows]
+    placement = list(Counter(card.device.node for card in cards).values())
+    costs = workers.costs(rows, np.full(len(rows), pace.finish_s))
+    newcomer = sum(len(card.device.jobs) for card in cards)
+    ambiguous = solo_is_ambiguous(job, problem.cards)
+
+    jobs: list[dict[str, Any]] = []
+    warnings = {}
+    for row, card, ends_s, delays_s in zip(rows, cards, costs.timeline.finish_s, costs.delay_s, strict=True):
+        residents = card.device.jobs
+        notices = [problem.tenants.profiles[number].notices for number in card.tenants[:-1]]
+        notices.append(problem.parallels[row].placed(placement).profile.notices)
+        indexes = [*range(len(jobs), len(jobs) + len(residents)), newcomer]
+        warnings |= {str(one): one for one in card_warnings(card, notices, indexes, ambiguous)}
+        for seat, resident in enumerate(residents, -len(card.tenants)):
+            finish_s = None if resident.remaining_steps is None else float(ends_s[seat])
+            jobs.append({"id": resident.id, "finish_s": finish_s, "delay_s": float(delays_s[seat])})
+    end_s = None if job.remaining_steps is None else pace.finish_s
+    own_delay_s = max(pace.finish_s - workers.steps * pace.unshared_step_s, 0.0)
+    return {
+        "id": "+".join(card.device.id for card in cards),
+        "devices": [card.device.id for card in cards],
+        "placement": placement,
+        "cost_s": priced.cost_s,
+        "finish_s": pace.finish_s,
+        "added_delay_s": priced.added_delay_s,
+        "total_delay_s": priced.added_delay_s + own_delay_s,
+        "fragmentation_s": priced.fragmentation_s,
+        "stages": _stages(pace, newcomer, end_s),
+        "jobs": [*jobs, {"id": job.id, "finish_s": end_s, "delay_s": own_delay_s}],
+        "warnings": list(warnings.values()),
+    }
+
+
+def _stages(pace: Pace, newcomer: int, end_s: float | None) -> list[dict[str, Any]]:
+    """Of the new job alone: one for each change of its pace."""
+    changes = (np.diff(pace.step_s, prepend=0) != 0) & (pace.start_s < (np.inf if end_s is None else end_s))
+    starts_s = pace.start_s[changes].tolist()
+    return [
+        {
+            "start_s": start_s,
+            "end_s": next_s,
+            "jobs": [newcomer],
+            "step_time_ms": [1000 * step_s],
+            "slowdown": [step_s / pace.unshared_step_s],
+        }
+        for start_s, next_s, step_s in zip(
+            starts_s, [*starts_s[1:], end_s], pace.step_s[changes].tolist(), strict=False
+        )
+    ]
