@@ -1,0 +1,1 @@
+"""Replaying a trace of jobs on a cluster, under each of several placement policies."""

@@ -1,0 +1,7 @@
+"""Cotenant's policy with the true speeds and failures. It knows no more of jobs to come."""
+
+from cotenant_service.simulator.policies.cotenant import choose
+
+__all__ = ["choose"]
+
+SEES_TRUTH = True

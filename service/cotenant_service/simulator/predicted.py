@@ -1,0 +1,66 @@
+"""Speeds from a bundle."""
+
+import numpy as np
+
+from cotenant.costs.amount import Floats
+from cotenant.errors import InputError
+from cotenant.inference import profile
+from cotenant.inference.engine import Engine
+from cotenant.inference.setting import Notice
+from cotenant.placement.stages import Ints
+from cotenant.schemas.request import Solo
+from cotenant_service.simulator.measured import MeasuredSpeeds
+from cotenant_service.simulator.scenario import Arrival, Pool, Scenario
+from cotenant_service.simulator.speeds import Outcome, Speeds
+
+
+class PredictedSpeeds(Speeds):
+    """Of `measured` it reads only what each job does alone.
+
+    With `margin` a group fits when the high end of its memory does, as in a prediction; without, its value.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        scenario: Scenario,
+        measured: MeasuredSpeeds | None = None,
+        *,
+        margin: bool = True,
+    ) -> None:
+        super().__init__(len(scenario.tenants))
+        self._engine, self._end = engine, 2 if margin else 0
+        self._values = np.zeros((len(self.step_ms), profile.PROFILE_WIDTH))
+        self.notices: dict[Notice, None] = {}
+        for tenant, (arrival, pool) in enumerate(scenario.tenants):
+            solo = _own_solo(arrival, pool, scenario) if measured is None else measured.solo[tenant]
+            if measured is not None and solo is None:
+                continue
+            try:
+                setting = engine.setting(pool.gpu, pool.sharing, pool.site)
+                alone = engine.profile(arrival.job.model_copy(update={"solo": solo}), setting)
+            except InputError as error:
+                if error.detail[0]["type"] == "unsupported_precision":
+                    continue
+                raise InputError(f"{arrival.origin}: {error}") from None
+            self._values[tenant] = values = alone.values
+            self.notices |= dict.fromkeys(alone.notices)
+            # What has run alone fits alone, whatever is predicted.
+            if solo or values[profile.MEMORY_MIB][2] <= setting.gpu.memory_mib:
+                self.step_ms[tenant] = values[profile.STEP_MS][0]
+        self.memory_mib = self._values[:, profile.MEMORY_MIB.start]
+        self.utilization_pct = 100 * self._values[:, profile.UTILIZATION.start]
+
+    def evaluate(self, groups: Ints) -> Floats:
+        values = self._values[groups]
+        found = self._engine.groups(values)
+        fits = found.device_memory_mib[:, self._end] <= values[:, 0, profile.CAPACITY_MIB]
+        outcome = np.where(fits | (groups.shape[1] == 1), Outcome.RUNS, Outcome.OUT_OF_MEMORY)
+        device = found.device_memory_mib[:, 0], found.device_utilization_pct[:, 0]
+        return np.column_stack([found.slowdown[:, :, 0], outcome, *device])
+
+
+def _own_solo(arrival: Arrival, pool: Pool, scenario: Scenario) -> Solo | None:
+    if arrival.job.solo and arrival.gpu is None and len({pool.gpu for pool in scenario.pools}) > 1:
+        raise InputError(f"{arrival.origin}: solo values hold for one GPU type. Name it in a gpu column.")
+    return arrival.job.solo if arrival.gpu in (None, pool.gpu) else None
