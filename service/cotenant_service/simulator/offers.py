@@ -47,5 +47,4 @@ class Offers:
         return int(taken[0]) if len(taken) else None
 
     def within_limits(self, slowdown: Floats) -> Mask:
-        kept: Mask = (slowdown <= self.seats.max_slowdown).all(axis=1)
-        return kept
+        return np.asarray((slowdown <= self.seats.max_slowdown).all(axis=1))

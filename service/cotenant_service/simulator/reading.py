@@ -91,7 +91,7 @@ def read_trace(path: Path, catalog: Catalog) -> tuple[list[Arrival], list[str]]:
         if (duration_s is None) == (row.job.remaining_steps is None):
             raise InputError(f"{row.origin}: give the job's length as either remaining_steps or duration_s.")
         gpu = None if run.gpu == _ANY_GPU else _card(run.gpu, row.origin, catalog)
-        trace.append(Arrival(row.job, arrival_s, duration_s, gpu, row.origin))
+        trace.append(Arrival(row.job, arrival_s, duration_s, gpu, str(row.origin)))
     return trace, table.warnings
 
 
@@ -128,7 +128,7 @@ def _checked(pools: list[Pool]) -> list[Pool]:
     return [pool for pool in pools if pool.count]
 
 
-def _card(name: str, origin: str, catalog: Catalog) -> str:
+def _card(name: str, origin: str | None, catalog: Catalog) -> str:
     try:
         return catalog.resolve(name).name
     except InputError as error:
@@ -139,7 +139,7 @@ def _time_s(table: _Table, row: Row) -> float | None:
     if (value := table.cell(row, "arrival_time")) is None:
         return None
     try:
-        time = datetime.fromisoformat(str(value).removesuffix(" UTC"))
+        time = datetime.fromisoformat(str(value).removesuffix(" UTC").replace("/", "-"))
     except ValueError:
         problem = f"{quoted(str(value))} is not in the form 2026-01-31T14:05:00."
         raise InputError(f"{row.origin}, column arrival_time: {problem}") from None

@@ -64,7 +64,8 @@ def read_problem(
     seating = seat(cards, tenants, worker, seats=seating.tenants.shape[1])
 
     kinds: dict[object, int] = {}
-    parallels, kind_of_card = [], []
+    parallels: list[DataParallel] = []
+    kind_of_card = []
     for _, device, setting, _ in cards:
         kind = kinds.setdefault((setting, device.interconnect, repr(device.job_solo)), len(parallels))
         if kind == len(parallels):

@@ -59,7 +59,7 @@ def _entry(problem: Problem, request: PlaceRequest, priced: Priced) -> dict[str,
     ambiguous = solo_is_ambiguous(job, problem.cards)
 
     jobs: list[dict[str, Any]] = []
-    warnings = {}
+    warnings: dict[str, dict[str, Any]] = {}
     for row, card, ends_s, delays_s in zip(rows, cards, costs.timeline.finish_s, costs.delay_s, strict=True):
         residents = card.device.jobs
         notices = [problem.tenants.profiles[number].notices for number in card.tenants[:-1]]

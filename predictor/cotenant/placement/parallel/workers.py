@@ -96,7 +96,7 @@ class Workers:
         possible = self._length_s / self._slowdown / step_s[:, None]
         before = np.zeros(possible.shape)
         before[:, 1:] = possible[:, :-1].cumsum(axis=1)
-        spent: Floats = np.clip(self.steps - before, 0, possible) * self._slowdown * step_s[:, None]
+        spent = np.clip(self.steps - before, 0, possible) * self._slowdown * step_s[:, None]
         return np.asarray(spent.sum(axis=1))
 
     def rough_delays_s(self, stays_s: Floats) -> Floats:
@@ -111,4 +111,4 @@ class Workers:
 
     def _spent_s(self, until_s: Floats | float, cards: Ints) -> Floats:
         """[cards, stages]: how much of each stage has passed by then."""
-        return np.clip(until_s - self._start_s[cards], 0, self._length_s[cards])
+        return np.asarray(np.clip(until_s - self._start_s[cards], 0, self._length_s[cards]))

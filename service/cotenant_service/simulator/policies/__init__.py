@@ -34,5 +34,5 @@ def policy_named(name: str) -> Policy:
             f"Unknown policy {quoted(name)}.{suggestion(name, known)} There are {', '.join(known)}."
         )
     module = importlib.import_module(f"{__name__}.{name}")
-    flags = {flag: getattr(module, flag.upper(), usual) for flag, usual in Policy._field_defaults.items()}
+    flags = {f: bool(getattr(module, f.upper(), usual)) for f, usual in Policy._field_defaults.items()}
     return Policy(name, module.choose, **flags)
