@@ -53,6 +53,10 @@ def join_logs(
         for entry in card.entries:
             if entry not in labelled:
                 notices.append(f"{entry.row.origin}: left out, since {_why_unmeasured(card, samples)}")
+            if entry.is_trace_used and entry.trace and entry.trace.utilization_pct is None:
+                notices.append(
+                    f"{entry.row.origin}: its trace has no GPU kernels. Check that it ran on the GPU."
+                )
             if entry.trace and not entry.is_trace_used:
                 notices.append(
                     f"{entry.row.origin}: its trace, from {entry.trace.start}, is not within one stretch "

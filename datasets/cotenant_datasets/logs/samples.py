@@ -11,6 +11,7 @@ from cotenant.errors import InputError, quoted
 _MISSING = re.compile(r"|-+|n/?a|nan|null|none|err!?|\[.*\]|.*not supported|unknown error", re.IGNORECASE)
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%|mib|mb|gib)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
+_YEAR_LAST = re.compile(r"^(\d\d?)([/.-])(\d\d?)\2(\d{4})")
 _DATE = re.compile(r"^(\d{4})[/.-](\d\d?)[/.-](\d\d?)(?:[T ]+(\d\d?)(?=:)|$)")
 
 
@@ -51,6 +52,12 @@ def number(cell: str | None) -> float | None:
     return float(match[1].replace(",", ".")) * (1024 if (match[2] or "").lower() == "gib" else 1)
 
 
+def mebibytes(cell: str | None) -> float | None:
+    if re.match(r"\s*[1-9]\d{0,2}\.\d{3}\s*(mib)?\s*$", cell or "", re.IGNORECASE):
+        raise InputError(f"{quoted(cell)} may be in thousands. Write memory with no separator, as 5200.")
+    return number(cell)
+
+
 def integer(cell: str | None) -> int | None:
     value = number(cell)
     if value is not None and not (math.isfinite(value) and value.is_integer() and value >= 0):
@@ -59,19 +66,29 @@ def integer(cell: str | None) -> int | None:
 
 
 def timestamp(cell: str | None) -> datetime | None:
-    """A date and time with the year first, or Unix time in seconds or milliseconds."""
+    """A date and time, or Unix time in seconds or milliseconds. 01/03/2025 is ambiguous, and refused."""
     if (text := text_or_none(cell)) is None:
         return None
     try:
         if re.fullmatch(r"\d{10}(\.\d*)?|\d{13}(\.\d*)?", text):
             return datetime.fromtimestamp(float(text) / (1 if float(text) < 1e10 else 1000), UTC)
-        if date := _DATE.match(text):
+        ordered = _YEAR_LAST.sub(_year_first, text)
+        if date := _DATE.match(ordered):
             year, month, day, hour = date.groups()
-            clock = f"T{hour:0>2}{text[date.end() :]}" if hour else "T00:00"
+            clock = f"T{hour:0>2}{ordered[date.end() :]}" if hour else "T00:00"
             clock = re.sub(r"\s*(UTC|GMT)$", "Z", clock).replace(" ", "")
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}")
             if 1970 < moment.year < 3000:
                 return moment
     except ValueError:
         pass
-    raise InputError(f"{quoted(text)} is not a time. Write it with the year first, as 2025-03-01 14:30:00.")
+    raise InputError(
+        f"{quoted(text)} is not a clear time. Write it with the year first, as 2025-03-01 14:30:00."
+    )
+
+
+def _year_first(date: re.Match[str]) -> str:
+    first, mark, second, year = date.groups()
+    if mark == "." or int(first) > 12 or int(first) == int(second):
+        return f"{year}-{second}-{first}"
+    return f"{year}-{first}-{second}" if int(second) > 12 else date[0]

@@ -7,7 +7,7 @@ from cotenant.recording.graph_files import graphs_folder
 from cotenant.table.formats.writers import format_of
 from cotenant.table.runs import Run
 from cotenant.table.writing import write_runs
-from cotenant_datasets.public.graphs import file_stem, fill_cache, graph_for, is_in_zoo
+from cotenant_datasets.public.graphs import file_stem, fill_cache, is_in_zoo, save_graph
 
 
 def write_table(runs: list[Run], table: Path) -> dict[str, str]:
@@ -39,5 +39,5 @@ def _save_graph(model: str, table: Path) -> str:
     folder = graphs_folder(table)
     folder.mkdir(exist_ok=True)
     name = f"{file_stem(model)}.json.gz"
-    graph_for(model).save(folder / name)
+    save_graph(model, folder / name)
     return f"{folder.name}/{name}"

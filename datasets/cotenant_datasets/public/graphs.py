@@ -45,6 +45,15 @@ def graph_for(model: str) -> Graph:
     return graph
 
 
+def save_graph(model: str, path: Path) -> None:
+    """Write the model's gzipped graph."""
+    cached = _cache_files(model)[0]
+    if cached.exists():
+        write_atomically(path, cached.read_bytes())
+    else:
+        graph_for(model).save(path)
+
+
 def is_in_zoo(model: str) -> bool:
     return "/" not in model
 

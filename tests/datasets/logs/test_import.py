@@ -109,6 +109,7 @@ def test_overlapping_jobs_become_a_run_for_each_stretch(run):
     ("change", "encoding"),
     [
         (lambda log: log.replace("\n", "\r\n"), "utf-16"),
+        (lambda log: log.replace("2025/03/01", "1.03.2025"), "utf-8"),
         (lambda log: log.replace(", ", ";"), "utf-8-sig"),
         (lambda log: log.replace(" %", "").replace(" MiB,", ","), "utf-8"),
         (lambda log: "$ nvidia-smi --query-gpu=index,memory.used\n" + log + "\n" + HEADER, "utf-8"),
@@ -252,6 +253,7 @@ def test_logs_of_several_hosts_must_be_told_apart(run):
         (ONE_JOB, "index, memory.used [MiB]\n0, 5 MiB\n", "Add a column gpu"),
         (ONE_JOB, "timestamp, memory.used\n" + f"{at(1)}, 5\n" * 2 + f"{at(6)}, 5\n" * 2, "Add index"),
         (ONE_JOB, HEADER + card_log((1, "lots", 5), (2, 1, 5)), "line 2: 'lots %'"),
+        (ONE_JOB, HEADER + card_log((1, 5, "5.200"), (2, 1, 5)), "may be in thousands"),
         ("model,batch_size,gpu,gpu_index\nvgg16,8,l4,0\n", TWO_CARDS, "both 'l4' and 'Tesla T4'"),
         ("model,batch_size,gpu_index\nvgg16,8,5\n", TWO_CARDS, "no log is of its card"),
         ("model,batch_size,start\nvgg16,8,01/03/2025 12:00\n", TWO_CARDS, "row 2, column start"),

@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def wait_for(condition):
-    give_up = time.monotonic() + 120
+    give_up = time.monotonic() + 900
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.02)

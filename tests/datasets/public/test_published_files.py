@@ -23,7 +23,7 @@ cached_load = functools.cache(public.load)
         ("torchvision", {(1, "ok"): 520}),
         ("gpumemnet", {(1, "ok"): 6000 + 1084, (1, "oom"): 384}),
         ("pepr", {(1, "ok"): 520}),
-        ("schedtune", {(1, "ok"): 240}),
+        ("schedtune", {(1, "ok"): 240 - 18}),
         ("lucid", {(1, "ok"): 66, (2, "ok"): 1388}),
         ("kace", {(1, "ok"): 41, (2, "ok"): 103, (3, "ok"): 173}),
         ("neusight", {(1, "ok"): 41}),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cotenant.errors import InputError
 from cotenant_datasets.logs.formats import HEAD_CHARACTERS, at_line
-from cotenant_datasets.logs.samples import Sample, integer, number, text_or_none, timestamp
+from cotenant_datasets.logs.samples import Sample, integer, mebibytes, number, text_or_none, timestamp
 
 # nvidia-smi takes two spellings of most fields. `hostname` is what people add when they gather logs.
 SYNONYMS = {
@@ -87,8 +87,8 @@ def _sample(record: dict[str, str]) -> Sample | None:
         bus_id=text_or_none(record.get("pci.bus_id")),
         gpu=text_or_none(record.get("gpu_name") or (None if per_process else record.get("name"))),
         pid=pid if per_process else None,
-        memory_mib=number(record.get("used_memory" if per_process else "memory.used")),
-        total_memory_mib=number(record.get("memory.total")),
+        memory_mib=mebibytes(record.get("used_memory" if per_process else "memory.used")),
+        total_memory_mib=mebibytes(record.get("memory.total")),
         utilization_pct=None if per_process else number(record.get("utilization.gpu")),
         mig_enabled=record.get("mig.mode.current", "").strip().lower() == "enabled",
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from cotenant.gpus.catalog import Catalog
 from cotenant.schemas.request import Job
 from cotenant.table.runs import Row, Run
 from cotenant_datasets.public.records import read_records
@@ -16,15 +17,22 @@ CARDS = {
     "5888": ("rtx3070", "rtx-3070"),
     "10496": ("rtx3090", "rtx-3090"),
 }
+# The catalog leaves out what the driver reserves, which a reading may include.
+IMPOSSIBLE_SHARE = 1.05
 
 
 def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
+    catalog = Catalog()
     for record in read_records(folder / "model_stats.csv"):
         site, gpu = CARDS[record["Pipelines/CUDA cores"]]
+        memory_mib = float(record["peak mem usage"])
+        if memory_mib > IMPOSSIBLE_SHARE * catalog.resolve(gpu).memory_mib:
+            left_out["more memory than the card has"] += 1
+            continue
         job = Job(
             model=f"torchvision/{record['model']}@224",
             batch_size=int(record["batchsize"]),
             optimizer="sgd_momentum",  # Assumed: the usual one for these models.
         )
-        row = Row(job, memory_mib=float(record["peak mem usage"]), other={"low_trust": True})
+        row = Row(job, memory_mib=memory_mib, other={"low_trust": True})
         yield Run(gpu=gpu, site=f"schedtune-{site}", rows=(row,))
