@@ -121,7 +121,7 @@ def _records(kind: type[Dim] | type[SizeRange], entries: dict[str, Any]) -> dict
     return records
 
 
-def _tensors(rows: list[Any], dims: dict[str, Dim]) -> tuple[Tensor, ...]:
+def _tensors(rows: list[Any], dims: dict[str, Any]) -> tuple[Tensor, ...]:
     # Most tensors are like an earlier one, and share its object.
     seen: dict[tuple[Any, ...], Tensor] = {}
     tensors = []
@@ -132,7 +132,7 @@ def _tensors(rows: list[Any], dims: dict[str, Dim]) -> tuple[Tensor, ...]:
             key = (dtype, role, *shape)
             tensor = seen.get(key)
             if tensor is None:
-                tensor = seen[key] = Tensor(tuple([dims.get(dim, dim) for dim in shape]), dtype, role)
+                tensor = seen[key] = Tensor(tuple([dims.get(dim) or dim for dim in shape]), dtype, role)
             tensors.append(tensor)
     except (TypeError, ValueError):
         refuse(f"tensor {len(tensors)} must be [shape, dtype, role], with a flat list for its shape")
@@ -140,7 +140,7 @@ def _tensors(rows: list[Any], dims: dict[str, Dim]) -> tuple[Tensor, ...]:
 
 
 def _nodes(rows: list[Any]) -> tuple[Node, ...]:
-    nodes = []
+    nodes: list[Node] = []
     for row in rows:
         if not (
             type(row) is list

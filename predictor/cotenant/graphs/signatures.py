@@ -72,8 +72,10 @@ _Attribute = tuple[Callable[[Any], bool], str]
 _FLAG: _Attribute = (lambda value: type(value) is bool, "true or false")
 _PLAIN: _Attribute = (_is_plain, "a number, a short text or a short list of them")
 ATTRIBUTES: dict[str, _Attribute] = {
-    **dict.fromkeys(("inplace", "no_grad", "checkpointed", "transposed", "ceil_mode"), _FLAG),
-    **dict.fromkeys(("fused", "causal", "dropout", "bidirectional"), _FLAG),
+    **dict.fromkeys(
+        ("inplace", "no_grad", "checkpointed", "training_only", "transposed", "ceil_mode"), _FLAG
+    ),
+    **dict.fromkeys(("fused", "causal", "dropout", "bidirectional", "float32_softmax"), _FLAG),
     **dict.fromkeys(("groups", "hidden_size", "layers", "axes"), (_whole(1), "a positive whole number")),
     **dict.fromkeys(("kernel", "stride", "dilation"), (_wholes(1, 4), "a list of positive whole numbers")),
     "padding": (_wholes(-_MAX_SETTING, 2 * MAX_RANK), "a list of whole numbers"),

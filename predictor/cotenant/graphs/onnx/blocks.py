@@ -1,23 +1,21 @@
 """A model's repeated layers, from the module names that PyTorch's exporters record."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from cotenant.graphs.onnx.model import Call
 
-_LISTED = re.compile(r"(^|\.)\d+(_\d+)?$")
 _WITH_MATRICES = ("conv", "linear", "lstm", "gru", "rnn")
 
 
 def find_blocks(calls: Sequence[Call]) -> list[int | None]:
-    """For each call, its block: the outermost listed module with two weight matrices that is not a stage."""
+    """Each call's block: the outermost numbered module with two weight matrices that is not a stage."""
     scopes = [call.step.op.source.scope[:32] for call in calls]
     matrices = Counter(
         name for call, scope in zip(calls, scopes, strict=True) if call.op in _WITH_MATRICES for name in scope
     )
-    layers = {name for name, count in matrices.items() if count > 1 and _LISTED.search(name[-24:])}
+    layers = {name for name, count in matrices.items() if count > 1 and name[-1:].isdigit()}
     chains = {scope: [name for name in scope if name in layers] for scope in set(scopes)}
     links = {link for chain in chains.values() for link in itertools.pairwise(chain)}
     children = Counter(outer for outer, _ in links)

@@ -115,9 +115,7 @@ class _Evaluator:
             self.values[name] = value
         for each in () if measures else inputs:
             each.uses += 1
-        if op.kind == "SplitToSequence":
-            step.outputs[0].parts = move_shapes.sequence_parts(step)
-        elif not from_input:
+        if not from_input:
             if all(each.elements <= SMALL for each in step.outputs):
                 fill_values(step)
             step.outputs[0].largest = None if host else largest_position(step)

@@ -44,7 +44,7 @@ def _axis_after(step: Step, x: Value, axis: int, y: Value, batch_size: int) -> i
     if kind in kinds.COUNTED:
         return int(kind == "NonZero")
     if kind == "Gather":
-        along = step.attr("axis", 0) % len(step[0].shape)
+        along: int = step.attr("axis", 0) % len(step[0].shape)
         return along + axis if x is not step[0] else axis + gained * (axis > along)
     if kind == "Einsum":
         operands, _, result = explicit_equation(step).partition("->")
@@ -63,7 +63,7 @@ def _axis_after_squeeze(step: Step, axis: int, rank: int) -> int:
 
 def _axis_after_reshape(shape: Lengths, axis: int, target: Lengths, batch_size: int) -> int:
     """An axis of the target that covers some of the same elements. At a batch of 1 several may."""
-    if shape[: axis + 1] == target[: axis + 1]:
+    if shape[axis] == batch_size and shape[: axis + 1] == target[: axis + 1]:
         return axis
     first, last = math.prod(shape[:axis]), math.prod(shape[: axis + 1])
     spans = [(at, math.prod(target[:at]), math.prod(target[: at + 1])) for at in range(len(target))]

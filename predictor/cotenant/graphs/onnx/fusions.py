@@ -19,6 +19,9 @@ def fused(step: Step, model: Model) -> Call | None:
     if kind == "Reciprocal" or (kind == "Div" and step[0].is_scalar):
         root = _private(step.inputs[-1], "Sqrt")
         return Call("rsqrt", [root[0]], step.outputs, step) if root else None
+    if kind == "Cast" and (test := _private(step[0], "Less", "Greater")) and test[1].is_scalar:
+        is_bernoulli = test[0].made_by("RandomUniform", "RandomUniformLike")
+        return Call("constant", [], step.outputs, step, {"training_only": True}) if is_bernoulli else None
     if kind not in ("Add", "Mul", "Div", "Reshape") or step.op.source.call in _BY_HAND:
         return None
     try:

@@ -26,7 +26,7 @@ _USUAL_SIZES: dict[Axis, tuple[int, ...]] = {
 _VOLUME_SIZE = 64
 _BATCH = 2
 # Bounds the search for a size, so that a model that takes none is refused quickly.
-_SEARCHED_NODES = 50_000
+_SEARCHED_LINKS = 150_000
 
 
 def import_onnx(content: Content, *, dims: Dims | None = None) -> Graph:
@@ -49,16 +49,23 @@ def import_onnx(content: Content, *, dims: Dims | None = None) -> Graph:
 def _first_run(model: Model, axes: Axes, dims: Dims) -> tuple[Axes, dict[Axis, int], Evaluation]:
     """At the first sizes that the model takes. If its constants hold one batch, the batch counts as fixed."""
     errors: list[tuple[dict[Axis, int], InputError]] = []
-    tries = max(1, min(1200, _SEARCHED_NODES // (len(model.body.ops) + len(model.stored) + 1)))
-    for variant, sizes in islice(_candidates(model, axes), tries):
+    links = sum(len(op.inputs) + len(op.outputs) for op in model.body.ops) + len(model.stored)
+    fallback = None
+    for variant, sizes in islice(_candidates(model, axes), max(1, min(1200, _SEARCHED_LINKS // (links + 1)))):
         try:
             if not variant.fixed_batch:
                 evaluate(model, variant, dims, variant.symbols(2 * _BATCH, sizes))
-            return variant, sizes, evaluate(model, variant, dims, variant.symbols(_BATCH, sizes))
+            evaluation = evaluate(model, variant, dims, variant.symbols(_BATCH, sizes))
         except InputError as error:
             if error.detail[0]["type"] != "invalid_onnx":
                 raise
             errors.append((sizes, error))
+            continue
+        if not _pours_pixels_into_batch(model, variant, evaluation):
+            return variant, sizes, evaluation
+        fallback = fallback or (variant, sizes, evaluation)
+    if fallback:
+        return fallback
     sizes, first = errors[0]
     if guessed := [f"{axis}={size}" for axis, size in sizes.items() if axis not in axes.given]:
         raise InputError(
@@ -67,6 +74,13 @@ def _first_run(model: Model, axes: Axes, dims: Dims) -> tuple[Axes, dict[Axis, i
             type="invalid_onnx",
         )
     raise first
+
+
+def _pours_pixels_into_batch(model: Model, axes: Axes, evaluation: Evaluation) -> bool:
+    """A classifier that flattens with `view(-1, width)` runs at any size, but was made for one."""
+    shape = evaluation.values[model.body.outputs[0]].shape
+    is_open = "image_size" in axes.sizes and "image_size" not in axes.given
+    return is_open and len(shape) == 2 and shape[0] > (axes.fixed_batch or _BATCH)
 
 
 def _candidates(model: Model, axes: Axes) -> Iterator[tuple[Axes, dict[Axis, int]]]:

@@ -162,6 +162,7 @@ def recurrent(step: Step) -> Shapes:
 
 def attention(step: Step) -> Shapes:
     q, k, v = (step[at].shape for at in range(3))
+    y: Lengths
     if len(q) == 3:
         heads, shared = step.attr("q_num_heads"), step.attr("kv_num_heads")
         y = (*q[:2], v[2] // shared * heads)

@@ -44,7 +44,7 @@ def lower(model: Model, evaluation: Evaluation) -> Plan:
     weights = Weights(model)
     returned = [evaluation.values[name] for name in model.body.outputs]
     returned = [each for each in dict.fromkeys(returned) if not (each.host or each.stored)]
-    calls = _joined_parts(_needed_calls(model, evaluation, weights, set(returned)))
+    calls = _with_drops_marked(_joined_parts(_needed_calls(model, evaluation, weights, set(returned))))
     if not calls:
         raise invalid("it is empty: it computes nothing from its inputs")
     limits.check_limit(len(calls), limits.MAX_NODES, "operators")
@@ -102,7 +102,7 @@ def _with_operands(call: Call, weights: Weights) -> Call:
             inputs.append(value)
     if inputs or "::" in call.op:
         return call._replace(inputs=inputs)
-    return Call("constant", [], call.outputs, call.step)
+    return call if call.op == "constant" else Call("constant", [], call.outputs, call.step)
 
 
 def _joined_parts(calls: list[Call]) -> list[Call]:
@@ -118,3 +118,18 @@ def _joined_parts(calls: list[Call]) -> list[Call]:
             parts[call.inputs[0]] = list(call.outputs)
             joined.append(call._replace(op="split", outputs=parts[call.inputs[0]]))
     return joined
+
+
+def _with_drops_marked(calls: list[Call]) -> list[Call]:
+    """Stochastic depth multiplies by a random mask, which inference does not do."""
+    masks: set[Value] = set()
+    marked = []
+    for call in calls:
+        is_mask = call.attrs.get("training_only") or (len(call.inputs) == 1 and call.inputs[0] in masks)
+        if is_mask:
+            masks.update(call.outputs)
+        applies_mask = call.op == "mul" and len(call.inputs) == 2 and call.inputs[1] in masks
+        marked.append(
+            call._replace(attrs={**call.attrs, "training_only": True}) if is_mask or applies_mask else call
+        )
+    return marked

@@ -90,7 +90,7 @@ class Model(NamedTuple):
     roles: Mapping[str, Literal["parameter", "buffer"]]
     """Of the module's own tensors, where the exporter lists them."""
     folded_from: Mapping[str, Sequence[str]]
-    """For a tensor that the exporter computed ahead of time, what from."""
+    """For a tensor that the exporter computed ahead of time, which of the module's own went into it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -109,8 +109,6 @@ class Value:
     """Whether it depends on the values of the model's inputs."""
     largest: int | None = None
     """Of positions, such as a range gives."""
-    parts: "Sequence[Lengths] | None" = None
-    """Of a sequence of tensors."""
     uses: int = 0
     """How many operators read its elements."""
     like: "tuple[Value, Callable[[Lengths], Lengths]] | None" = None

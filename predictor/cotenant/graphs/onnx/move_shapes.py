@@ -62,29 +62,26 @@ def concat(step: Step) -> Shapes:
     return [_with(shapes[0], axis, sum(shape[axis] for shape in shapes))]
 
 
-def _pieces(length: int, piece: int) -> list[int]:
-    limits.check_limit(length // piece, limits.MAX_NODES, "parts in one split")
-    return [min(piece, length - start) for start in range(0, length, piece)]
-
-
 def split(step: Step) -> Shapes:
-    shape, axis = step[0].shape, step.attr("axis", 0)
-    lengths = step.setting("split", 1) or _pieces(shape[axis], -(-shape[axis] // len(step.op.outputs)))
+    shape, axis, count = step[0].shape, step.attr("axis", 0), len(step.op.outputs)
+    piece = -(-shape[axis] // count)
+    lengths = step.setting("split", 1) or [min(piece, shape[axis] - at * piece) for at in range(count)]
     expect(shape[axis], sum(lengths), "elements along its axis")
     return [_with(shape, axis, length) for length in lengths]
 
 
-def sequence_parts(step: Step) -> list[Lengths]:
-    shape, axis = step[0].shape, step.attr("axis", 0)
-    if step.optional(1) is None:
-        part = _with(shape, axis, *[1] * bool(step.attr("keepdims", 1)))
-        return [part] * len(_pieces(shape[axis], 1))
-    lengths = step.numbers(1) if step[1].shape else _pieces(shape[axis], step.numbers(1)[0])
-    return [_with(shape, axis, length) for length in lengths]
-
-
 def sequence_at(step: Step) -> Shapes:
-    return [(step[0].parts or [])[step.numbers(1)[0]]]
+    """Only of a split. A sequence has the shape of the tensor that was split."""
+    source = step[0].made_by("SplitToSequence")
+    if source is None:
+        raise ValueError("its sequence does not come from SplitToSequence")
+    shape, axis, [position] = step[0].shape, source.attr("axis", 0), step.numbers(1)
+    if source.optional(1) is None:
+        return [_with(shape, axis, *[1] * bool(source.attr("keepdims", 1)))]
+    lengths = source.numbers(1)
+    if source[1].shape:
+        return [_with(shape, axis, lengths[position])]
+    return [_with(shape, axis, min(lengths[0], shape[axis] - range(0, shape[axis], lengths[0])[position]))]
 
 
 def slices(step: Step) -> list[slice]:

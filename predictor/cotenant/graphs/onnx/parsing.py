@@ -10,14 +10,16 @@ from onnx import AttributeProto
 from cotenant.errors import InputError, quoted
 from cotenant.graphs import limits
 from cotenant.graphs.onnx import provenance, tensors
-from cotenant.graphs.onnx.model import MALFORMED, Body, Declared, Model, Op, Source, Stored, invalid
+from cotenant.graphs.onnx.model import MALFORMED, SMALL, Body, Declared, Model, Op, Source, Stored, invalid
 from cotenant.graphs.onnx.ordering import ordered
+from cotenant.graphs.onnx.weight_inputs import with_weight_inputs_stored
 from cotenant.graphs.onnx.wire import skim
 from cotenant.graphs.unpacking import Content
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 # These operators of onnxruntime mean what the standard ones do.
 _SAME_IN_ANY_DOMAIN = {("com.microsoft", name) for name in ("Gelu", "QuantizeLinear", "DequantizeLinear")}
+_NUMBERS = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.FLOATS)
 Rename = Callable[[str], str]
 
 
@@ -53,22 +55,26 @@ class _Parser:
         for name in sorted(body.needs - inputs.keys() - self.stored.keys()):
             raise invalid(f"nothing in it makes the tensor {quoted(name)}")
         declared: dict[str, Declared] = {}
+        roles = provenance.roles_in(provenance.metadata(graph))
         folded_from = {}
         for info in (*graph.value_info, *graph.output):
             declared[info.name] = tensors.declared(info)
             if sources := provenance.metadata(info).get("pkg.onnxscript.optimizer.folded_from"):
-                folded_from[info.name] = provenance.quoted_names(sources)
+                folded_from[info.name] = [name for name in provenance.quoted_names(sources) if name in roles][
+                    :16
+                ]
         versions = [each.version for each in self.proto.opset_import if each.domain in _STANDARD_DOMAINS]
-        return Model(
+        model = Model(
             body=body,
             inputs={name: each for name, each in inputs.items() if name in body.needs},
             stored={name: each for name, each in self.stored.items() if name in body.needs},
             declared=declared,
             opset=max(versions, default=onnx.defs.onnx_opset_version()),
             from_pytorch=self.proto.producer_name == "pytorch",
-            roles=provenance.roles_in(provenance.metadata(graph)),
+            roles=roles,
             folded_from=folded_from,
         )
+        return with_weight_inputs_stored(model)
 
     def _expanded_size(self, nodes: Iterable[onnx.NodeProto], depth: int) -> int:
         """Counted before any is expanded, since a few nested functions can stand for billions of nodes."""
@@ -76,14 +82,15 @@ class _Parser:
         size = 0
         for node in nodes:
             key = (node.domain, node.op_type, node.overload)
-            if key in self.functions and key not in self.function_sizes:
-                self.function_sizes[key] = self._expanded_size(self.functions[key].node, depth + 1)
+            if (function := self.functions.get(key)) and key not in self.function_sizes:
+                # Long names and attributes are copied at each call too.
+                inner = self._expanded_size(function.node, depth + 1)
+                self.function_sizes[key] = inner + function.ByteSize() // 256
             # A node with very many links counts as several.
             size += 1 + (len(node.input) + len(node.output)) // 16 + self.function_sizes.get(key, 0)
             for attribute in node.attribute:
-                size += (len(attribute.ints) + len(attribute.floats)) // 256
                 if attribute.type == AttributeProto.GRAPH:
-                    size += len(attribute.g.initializer) + self._expanded_size(attribute.g.node, depth + 1)
+                    size += self._expanded_size(attribute.g.node, depth + 1)
         return size
 
     def _body(self, graph: onnx.GraphProto, outer: Rename, given: Mapping[str, Any], depth: int) -> Body:
@@ -121,7 +128,7 @@ class _Parser:
             source = source if caller is None or (source.call and not caller.call) else caller
             standard = node.domain in _STANDARD_DOMAINS or (node.domain, node.op_type) in _SAME_IN_ANY_DOMAIN
             kind = node.op_type if standard else f"{node.domain}::{node.op_type}"
-            attrs = self._attributes(node.attribute, rename, given, depth, branches=kind == "If")
+            attrs = self._attributes(node.attribute, rename, given, depth, kind=kind)
             op = Op(kind, inputs, outputs, attrs, node.name or next(filter(None, outputs), ""), source)
             if function := self.functions.get((node.domain, node.op_type, node.overload)):
                 self._expand(op, function, depth + 1, ops)
@@ -152,7 +159,7 @@ class _Parser:
         given: Mapping[str, Any],
         depth: int,
         *,
-        branches: bool = False,
+        kind: str = "",
     ) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
         if len(attributes) > 64:
@@ -166,13 +173,8 @@ class _Parser:
             elif each.type == AttributeProto.STRING:
                 attrs[each.name] = each.s[:1024].decode(errors="replace")
             elif each.type == AttributeProto.GRAPH:
-                attrs[each.name] = self._body(each.g, rename, given, depth + 1) if branches else None
-            elif each.type in (
-                AttributeProto.INT,
-                AttributeProto.INTS,
-                AttributeProto.FLOAT,
-                AttributeProto.FLOATS,
-            ):
+                attrs[each.name] = self._body(each.g, rename, given, depth + 1) if kind == "If" else None
+            elif each.type in _NUMBERS and (kind == "Constant" or len(each.ints) + len(each.floats) <= SMALL):
                 attrs[each.name] = onnx.helper.get_attribute_value(each)
         return attrs
 

@@ -136,9 +136,11 @@ def _slice(step: Step) -> list[Call]:
     return [Call(op, [step[0]], step.outputs, step, is_part=is_part and op == "slice")]
 
 
-def _sequence_at(step: Step) -> list[Call]:
-    split = step[0].made_by("SplitToSequence")
-    return [Call("slice", [split[0]], step.outputs, step, is_part=True)] if split else _unknown(step)
+def _squeeze(step: Step) -> list[Call]:
+    # `nn.MultiheadAttention` parts q, k and v like this, then calls `contiguous`, which exporters drop.
+    turn = step[0].made_by("Transpose")
+    is_packed = turn and turn[0].made_by("Unsqueeze") and turn.attr("perm") == [3, 1, 2, 0, 4]
+    return _as("copy" if is_packed else "view")(step)
 
 
 def _dropout(step: Step) -> list[Call]:
@@ -174,15 +176,17 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("Resize", "Upsample"), _unless_unchanged("upsample", mode="nearest")),
     "Pad": _unless_unchanged("pad", mode="constant"),
     "Expand": _unless_unchanged("expand"),
+    "Squeeze": _squeeze,
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Einsum": _einsum,
     "Attention": attention_operator,
     "Gather": _gather,
     "Slice": _slice,
-    "SequenceAt": _sequence_at,
+    "SequenceAt": lambda step: [Call("slice", [(step[0].step or step)[0]], step.outputs, step, is_part=True)],
     "Dropout": _dropout,
     "Concat": _as("concat", None),
+    "Bernoulli": lambda step: [Call("constant", [], step.outputs, step, {"training_only": True})],
     "TopK": _as("max", 1, 2),
     "Split": lambda step: [Call("split", [step[0]], step.outputs, step)],
     "Transpose": lambda step: [Call("view", [step[0]], step.outputs, step, order=permutation(step))],

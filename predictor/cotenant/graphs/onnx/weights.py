@@ -33,7 +33,7 @@ def is_python_number(stored: Stored, model: Model) -> bool:
 
 def _is_module_tensor(name: str, model: Model) -> bool:
     if model.roles:
-        return any(each in model.roles for each in (name, *model.folded_from.get(name, ())))
+        return name in model.roles or bool(model.folded_from.get(name))
     return not is_anonymous(name) or name.startswith("onnx::PRelu")
 
 
@@ -124,7 +124,7 @@ class Weights:
             return False
         if self.model.roles:
             return self._listed_role(stored) == "parameter"
-        if _BUFFER_NAME.search(name.lower()):
+        if _BUFFER_NAME.search(name[-100:].lower()):
             return False
         is_vector = sum(length > 1 for length in stored.shape) <= 1
         head = stored.head

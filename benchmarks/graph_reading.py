@@ -1,0 +1,96 @@
+"""How the time to read a model grows with its nodes, and how quickly hostile files are refused.
+
+    python benchmarks/graph_reading.py
+
+The exit status is 1 if ten times the nodes cost more than twelve times the CPU time. The models are
+synthetic.
+"""
+
+import gc
+import gzip
+import sys
+import time
+from itertools import pairwise
+
+import onnx
+from onnx import helper
+
+from cotenant import InputError
+from cotenant.graphs.file import encode_graph
+from cotenant.graphs.loading import graph_from_bytes
+
+NODE_COUNTS = (400, 4_000, 40_000)
+MOST_GROWTH = 12
+
+
+def residual_network(node_count):
+    nodes, weights, x = [], [], "x"
+    for block in range(node_count // 4):
+        weight, *statistics = (f"{name}{block}" for name in ("w", "scale", "shift", "mean", "variance"))
+        weights.append(onnx.TensorProto(name=weight, dims=[8, 8, 3, 3], data_type=onnx.TensorProto.FLOAT))
+        weights += [
+            onnx.TensorProto(name=name, dims=[8], data_type=onnx.TensorProto.FLOAT) for name in statistics
+        ]
+        nodes += [
+            helper.make_node("Conv", [x, weight], [f"a{block}"], pads=[1] * 4),
+            helper.make_node("BatchNormalization", [f"a{block}", *statistics], [f"b{block}"]),
+            helper.make_node("Relu", [f"b{block}"], [f"c{block}"]),
+            helper.make_node("Add", [x, f"c{block}"], [x := f"x{block}"]),
+        ]
+    image = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 8, "side", "side"])
+    graph = helper.make_graph(nodes, "residual", [image], [helper.make_empty_tensor_value_info(x)], weights)
+    return helper.make_model(graph)
+
+
+def cpu_s(content):
+    gc.collect()
+    start = time.process_time()
+    graph_from_bytes(content)
+    return time.process_time() - start
+
+
+def refusal_s(content):
+    start = time.process_time()
+    try:
+        graph_from_bytes(content)
+    except InputError:
+        return time.process_time() - start
+    raise AssertionError("the file was accepted")
+
+
+def bad_files():
+    cyclic = residual_network(4_000)
+    cyclic.graph.node[0].input[0] = cyclic.graph.output[0].name
+    crowded = onnx.ModelProto(ir_version=10, graph=onnx.GraphProto.FromString(b"\x0a\x00" * 1_000_000))
+    return {
+        "10 GiB of zeros, gzipped": gzip.compress(bytes(2**20)) * 10_240,
+        "JSON nested a million deep": b"[" * 1_000_000,
+        "JSON of 20 million empty lists": b"[" + b"[]," * 20_000_000,
+        "ONNX, truncated": cyclic.SerializeToString()[:-100],
+        "ONNX, a cycle of 4,000 nodes": cyclic.SerializeToString(),
+        "ONNX, a million nodes": crowded.SerializeToString(),
+        "ONNX, 50 million fields": b"\x08\x01" * 50_000_000,
+    }
+
+
+def main():
+    exports = [residual_network(count).SerializeToString() for count in NODE_COUNTS]
+    files = {"ONNX": exports, "graph file": [encode_graph(graph_from_bytes(each)) for each in exports]}
+    linear = True
+    for kind, contents in files.items():
+        # Sizes take turns, so that a busy moment of the machine slows all of them.
+        rounds = [[cpu_s(content) for content in contents] for _ in range(3)]
+        times = [min(each) for each in zip(*rounds, strict=True)]
+        growth = [large / small for small, large in pairwise(times)]
+        linear &= max(growth) <= MOST_GROWTH
+        listed = ", ".join(
+            f"{count:,} nodes {each:.3f} s" for count, each in zip(NODE_COUNTS, times, strict=True)
+        )
+        print(f"{kind}: {listed}; growth {', '.join(f'{each:.1f}x' for each in growth)}")
+    for name, content in bad_files().items():
+        print(f"refused in {refusal_s(content):.2f} s: {name}")
+    return 0 if linear else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
