@@ -12,11 +12,16 @@ from cotenant.gpus.catalog import Catalog
 from cotenant.gpus.precision import check_precision
 from cotenant.gpus.spec import GpuSpec
 from cotenant.graphs.graph import Graph
-from cotenant.inference.estimator import Estimator, Preparer
+from cotenant.inference.estimator import Estimator, Preparer, SoloEstimate
 from cotenant.inference.groups import Groups, predict_groups
 from cotenant.inference.networks import JOB_INPUTS, OPERATOR_INPUTS, Network, OnnxNetwork
 from cotenant.inference.profile import SoloProfile, make_profile
 from cotenant.inference.setting import Notice, Setting
+from cotenant.scaling.buckets import late_share
+from cotenant.scaling.constants import Constants, shipped_constants
+from cotenant.scaling.links import Fabric
+from cotenant.scaling.parallel import DataParallel, Placed
+from cotenant.schemas.interconnect import Interconnect
 from cotenant.schemas.request import Job, Sharing
 
 DEFAULT_CACHE_SIZE = 16384
@@ -43,7 +48,10 @@ class Engine:
         self.calibration, self.models, self.catalog = calibration, models, catalog
         self.profiles: BoundedCache[SoloProfile] = BoundedCache(cache_size)
         self._estimator = Estimator(operator_network, preparer)
+        self._estimates: BoundedCache[SoloEstimate] = BoundedCache(cache_size)
         self._settings: BoundedCache[Setting] = BoundedCache(4096)
+        self._placed: BoundedCache[Placed] = BoundedCache(cache_size)
+        self._late_shares: BoundedCache[float] = BoundedCache(4096)
 
     @classmethod
     def of(
@@ -57,16 +65,79 @@ class Engine:
         """Raises `InputError` at `gpu`."""
         return self._settings.get((gpu, sharing, site), lambda: self._setting(gpu, sharing, site))
 
-    def profile(self, job: Job, setting: Setting, *, timed_loader: bool = False) -> SoloProfile:
-        """Raises `InputError` at one of the job's fields.
+    def profile(
+        self,
+        job: Job,
+        setting: Setting,
+        *,
+        timed_loader: bool = False,
+        interconnect: Interconnect | None = None,
+    ) -> SoloProfile:
+        """The job with no card shared, at its placement. Raises `InputError` at one of the job's fields.
 
         `timed_loader` adds the site's own input pipeline, to match a measurement that includes it.
         """
-        key = self.profile_key(job, setting, timed_loader=timed_loader)
+        if job.placement is None:
+            return self._single(job, setting, timed_loader)
+        key = self.profile_key(job, setting, timed_loader=timed_loader, interconnect=interconnect)
+        return self.profiles.get(
+            key, lambda: self.placed(job, setting, interconnect, timed_loader=timed_loader).profile
+        )
+
+    def profile_key(
+        self,
+        job: Job,
+        setting: Setting,
+        *,
+        timed_loader: bool = False,
+        interconnect: Interconnect | None = None,
+    ) -> Hashable:
+        key = self._single_key(job, setting, timed_loader)
+        return key if job.placement is None else (key, tuple(job.placement), interconnect)
+
+    def placed(
+        self, job: Job, setting: Setting, interconnect: Interconnect | None, *, timed_loader: bool = False
+    ) -> Placed:
+        """The profile, with what the job's placement costs it."""
+        placement = job.placement or [1]
+        return self._placed.get(
+            self.profile_key(job, setting, timed_loader=timed_loader, interconnect=interconnect),
+            lambda: self.data_parallel(job, setting, interconnect, timed_loader=timed_loader).placed(
+                placement
+            ),
+        )
+
+    def data_parallel(
+        self,
+        job: Job,
+        setting: Setting,
+        interconnect: Interconnect | None,
+        *,
+        timed_loader: bool = False,
+        constants: Constants | None = None,
+    ) -> DataParallel:
+        """The job at any placement, whatever its own. `constants` stand in for the shipped ones."""
+        single = self._single(job, setting, timed_loader)
+        late = self._late_shares.get(
+            self.models.identity(job.model), lambda: late_share(self.models.graph(job.model))
+        )
+        site = None if setting.site is None else self.calibration.links.get(setting.site)
+        fabric = Fabric(constants or shipped_constants(), site, setting.gpu.name, interconnect)
+        return DataParallel(job, single, late, fabric)
+
+    def groups(self, profiles: Floats, background: Floats | None = None) -> Groups:
+        """For groups of one size: `SoloProfile.values` as [groups, jobs, width], and [groups, (MiB, %)]."""
+        return predict_groups(self.job_network, profiles, background)
+
+    def _single(self, job: Job, setting: Setting, timed_loader: bool) -> SoloProfile:
+        key = self._single_key(job, setting, timed_loader)
         return self.profiles.get(key, lambda: self._profile(job, setting, timed_loader))
 
-    def profile_key(self, job: Job, setting: Setting, *, timed_loader: bool = False) -> Hashable:
-        solo = job.solo
+    def _single_key(self, job: Job, setting: Setting, timed_loader: bool) -> Hashable:
+        solo = job.solo and (job.solo.step_time_ms, job.solo.memory_mib, job.solo.utilization_pct)
+        return self._estimate_key(job, setting, timed_loader), job.loader_samples_per_s, solo
+
+    def _estimate_key(self, job: Job, setting: Setting, timed_loader: bool) -> Hashable:
         return (
             setting,
             self.models.identity(job.model),
@@ -80,14 +151,8 @@ class Engine:
             job.attention,
             job.channels_last,
             job.activation_checkpointing,
-            job.loader_samples_per_s,
-            solo and (solo.step_time_ms, solo.memory_mib, solo.utilization_pct),
             timed_loader,
         )
-
-    def groups(self, profiles: Floats, background: Floats | None = None) -> Groups:
-        """For groups of one size: `SoloProfile.values` as [groups, jobs, width], and [groups, (MiB, %)]."""
-        return predict_groups(self.job_network, profiles, background)
 
     def _setting(self, gpu: str | GpuSpec, sharing: Sharing, site: str | None) -> Setting:
         spec = self.catalog.resolve(gpu)
@@ -105,5 +170,10 @@ class Engine:
         if graph.inference_export and job.phase == "training":
             message = "The file was exported for inference and has lost its batch norms: training costs more."
             notices.append(Notice("inference_export", message))
-        estimate = self._estimator.estimate(graph, job, setting, timed_loader=timed_loader)
+        timed_loader = timed_loader or (setting.timed_loader and job.loader_samples_per_s is None)
+        # Measured solo values and the loader's ceiling only finish an estimate, so they share one.
+        estimate = self._estimates.get(
+            self._estimate_key(job, setting, timed_loader),
+            lambda: self._estimator.estimate(graph, job, setting, timed_loader=timed_loader),
+        )
         return make_profile(estimate, job, setting, notices)

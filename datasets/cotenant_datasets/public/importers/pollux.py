@@ -32,7 +32,6 @@ WORKLOADS = {
 
 
 def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
-    # `sync_time` is not read: it counts waiting for slower workers, and is above zero on one GPU.
     for name, workload in WORKLOADS.items():
         listed = read_records(folder / name / "placements.csv")
         alone = {r["local_bsz"]: 1000 * float(r["step_time"]) for r in listed if r["placement"] == "1"}
@@ -46,6 +45,8 @@ def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
                 1000 * float(record["step_time"]),
                 alone.get(record["local_bsz"]),
                 workload=name,
+                # No label: it counts waiting for slower workers, and is above zero on one GPU.
+                after_last_gradient_ms=1000 * float(record["sync_time"]),
                 assumed_placement=counted,
                 approximate_graph=workload.varying_input,
             )
@@ -57,3 +58,8 @@ def gradient_noise_scales(folder: Path, name: str) -> list[float]:
     initial = WORKLOADS[name].initial_batch_size
     epochs = read_records(folder / name / f"validation-{initial}.csv")
     return [initial * float(epoch["grad_var"]) / float(epoch["grad_sqr"]) for epoch in epochs]
+
+
+def largest_global_batch(folder: Path, name: str) -> int:
+    """The largest at which the workload was trained to the end."""
+    return max(int(path.stem.rpartition("-")[2]) for path in (folder / name).glob("validation-*.csv"))

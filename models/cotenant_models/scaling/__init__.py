@@ -1,0 +1,1 @@
+"""Fitting and evaluating the model of data-parallel jobs."""

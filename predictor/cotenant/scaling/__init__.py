@@ -1,0 +1,1 @@
+"""Data-parallel jobs: synchronization, placement and goodput."""
