@@ -72,14 +72,12 @@ class Header:
 
     def require(self, *, given: Collection[str] = ()) -> None:
         """Raise `InputError` unless each required field has a column or is `given` another way."""
-        missing = [
-            name for name, column in COLUMNS.items() if column.required and name not in {*self.paths, *given}
-        ]
-        if missing:
+        needed = [name for name, column in COLUMNS.items() if column.required and name not in given]
+        if missing := [name for name in needed if name not in self.paths]:
             near = [
                 f"{quoted(found)} to {name}" for found, name in self._misspelt().items() if name in missing
             ]
-            fix = f"Rename {', '.join(near)}?" if near else "Each row needs gpu, model and batch_size."
+            fix = f"Rename {', '.join(near)}?" if near else f"Each row needs {', '.join(needed)}."
             raise InputError(
                 f"{self.table} has no column {' or '.join(missing)}. {fix}", type="missing_column"
             )
