@@ -85,6 +85,11 @@ def test_a_long_job_waits_for_the_fast_card_where_others_take_the_slow_one(simul
     assert simulate("cotenant", *jobs, pools=pools).finish_s == pytest.approx([10, 1010])
 
 
+def test_a_slow_card_is_used_once_the_queue_for_the_fast_one_is_long(simulate):
+    history = simulate("cotenant", *[(C, 0, 10)] * 30, pools=(Pool(SLOW, 1), Pool(FAST, 1)))
+    assert (history.gpu == 0).sum() == 2
+
+
 def test_the_oracle_picks_the_neighbour_that_costs_least(simulate):
     pools = (Pool(FAST, 2),)
     assert simulate("oracle", (A, 0, 900), (B, 0, 900), (B, 1, 50), pools=pools).gpu.tolist() == [0, 1, 1]
