@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from cotenant.bundles.folder import SHIPPED, write_bundle
@@ -30,6 +31,8 @@ logger = logging.getLogger(__name__)
 # How long a computing thread keeps the interpreter once the event loop wants it. A request needs it a dozen
 # times, so Python's own 5 ms would add up to a stall.
 _SWITCH_INTERVAL_S = 0.0003
+# A full collection stops every thread. At Python's own 700, loading one large graph sets off a dozen.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # Longer than clients and proxies keep an idle connection, so that they close it and no request is lost.
 _KEEP_ALIVE_S = 120
 
@@ -73,14 +76,25 @@ def worker_app() -> Gateway:
     # What exists by now stays for good, and the collector would pause the worker to walk it again and again.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return app
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        # Otherwise new connections would be accepted, and left waiting, while the workers drain.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def _run(config: uvicorn.Config, listener: socket.socket) -> None:
     if config.workers > 1:
-        supervisor = Multiprocess(config, sockets=[listener])
+        supervisor = _Supervisor(config, sockets=[listener])
         _ignore_hangups()
         supervisor.run()
+        if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+            raise CotenantError("A worker could not start. The log says why.")
         return
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has drained. This way that is a clean exit.
@@ -91,8 +105,8 @@ def _run(config: uvicorn.Config, listener: socket.socket) -> None:
 
 
 def _ignore_hangups() -> None:
-    """Operators send SIGHUP to have a service reload. This one does so unasked, and must not die of it."""
-    if sys.platform != "win32":
+    """Away from a terminal SIGHUP asks a service to reload. This one does so unasked, and must not die."""
+    if sys.platform != "win32" and not sys.stderr.isatty():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 

@@ -20,7 +20,7 @@ Arguments = TypeVarTuple("Arguments")
 
 SCOPE_KEY = "cotenant.service"
 # Threads share one core, so more of them add nothing but a way for short work to pass long work.
-_THREADS = 4
+_THREADS = 16
 
 
 def graph_store(settings: ServerSettings) -> GraphStore:

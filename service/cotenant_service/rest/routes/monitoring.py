@@ -15,11 +15,13 @@ class Health(Reply):
     status: str = "ok"
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", summary="Whether the process answers")
 async def healthz() -> Health:
     return Health()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", summary="Whether it can predict")
 async def readyz() -> Health:
     """A worker takes connections only from when its bundle has made a prediction until it starts to drain."""
