@@ -1,0 +1,75 @@
+"""How much a table has enough runs to change, and for how long each part is trained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cotenant.table.runs import Run
+from cotenant_models.reports.measured import is_parallel
+from cotenant_models.retraining.head_fit import HeadSchedule
+from cotenant_models.retraining.holdout import group_of
+from cotenant_models.retraining.sharing_lessons import teaches_sharing
+from cotenant_models.retraining.solo_labels import job_key
+from cotenant_models.training.job_fit import JobSchedule
+from cotenant_models.training.operator_fit import OperatorSchedule
+
+# Below these, a network stays as it is and only the site is fitted.
+LEAST_JOBS, LEAST_GROUPS = 16, 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: int
+    """Distinct jobs on one GPU."""
+    groups: int
+    """Distinct groups whose sharing was measured."""
+    from_scratch: bool
+    seed: int
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], *, from_scratch: bool, seed: int) -> "Plan":
+        runs = [run for run in runs if not is_parallel(run)]
+        jobs = {job_key(run, row) for run in runs for row in run.rows}
+        groups = {(run.site, run.gpu, run.sharing, group_of(run)) for run in runs if teaches_sharing(run)}
+        return cls(len(jobs), len(groups), from_scratch, seed)
+
+    @property
+    def trains_operator(self) -> bool:
+        return self.jobs >= (1 if self.from_scratch else LEAST_JOBS)
+
+    @property
+    def trains_jobs(self) -> bool:
+        return self.groups >= (1 if self.from_scratch else LEAST_GROUPS)
+
+    @property
+    def head_schedule(self) -> HeadSchedule:
+        return HeadSchedule(steps=min(200 + self.jobs, 800), seed=self.seed)
+
+    @property
+    def operator_schedule(self) -> OperatorSchedule:
+        """From scratch."""
+        return OperatorSchedule(steps=min(150 + 2 * self.jobs, 1000), graphs_per_step=8, seed=self.seed)
+
+    @property
+    def job_schedule(self) -> JobSchedule:
+        if not self.trains_jobs:
+            return JobSchedule(steps=80, groups_per_step=64, site_learning_rate=0.05, seed=self.seed)
+        return JobSchedule(
+            steps=min(200 + 2 * self.groups, 2000),
+            site_learning_rate=0.03,
+            weight_decay=0.05 if self.from_scratch else 0,
+            seed=self.seed,
+        )
+
+    def description(self) -> str:
+        if self.from_scratch:
+            return "Both networks are trained from scratch."
+        parts = (
+            ("operator", self.trains_operator, self.jobs, "jobs", LEAST_JOBS),
+            ("job", self.trains_jobs, self.groups, "shared groups", LEAST_GROUPS),
+        )
+        return " ".join(
+            f"The {network} network is fine-tuned on {count:,} distinct {what}."
+            if tuned
+            else f"The {network} network is kept: {count} distinct {what} are fewer than {least}."
+            for network, tuned, count, what, least in parts
+        )

@@ -1,0 +1,69 @@
+"""What the job level learns from: the user's shared runs, and anchors for all that they do not cover."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cotenant.inference.engine import Engine
+from cotenant.table.runs import Run
+from cotenant_models.retraining.anchors import Anchors, Place
+from cotenant_models.training.groups import group_example
+from cotenant_models.training.job_fit import Lesson
+
+# A run counts as 1 when asked with its jobs' solo values, and as this much when asked without.
+WITHOUT_SOLO = 0.3
+# What was predicted for a site before it was measured counts as this many runs, and this share of its own.
+PRIOR_RUNS, PRIOR_SHARE = 10, 0.05
+# The anchors of all other sites together, against the user's runs.
+OTHER_SITES_SHARE = 0.5
+
+
+def teaches_sharing(run: Run) -> bool:
+    """The job network is asked only about several jobs, and learns from times and utilization."""
+    run = _with_device_utilization(run)
+    measured = run.device_utilization_pct is not None or any(row.step_time_ms for row in run.rows)
+    return len(run.rows) > 1 and run.status == "ok" and measured
+
+
+def places_of(runs: Sequence[Run]) -> list[Place]:
+    return list(dict.fromkeys((run.site, run.gpu, run.sharing) for run in runs))
+
+
+def measured_lessons(engine: Engine, runs: Sequence[Run]) -> Iterator[Lesson]:
+    for run in map(_with_device_utilization, runs):
+        has_solo = any(row.job.solo for row in run.rows)
+        blind = group_example(engine, run, site=run.site, given_solo=False)
+        yield Lesson(blind, run.site, WITHOUT_SOLO if has_solo else 1)
+        if not has_solo:
+            continue
+        # A request cannot say that the loader was timed, so the run is also taught as a caller would ask.
+        forms = [run]
+        if any(row.timed_loader for row in run.rows):
+            forms.append(replace(run, rows=tuple(replace(row, timed_loader=False) for row in run.rows)))
+        for form in forms:
+            example = group_example(engine, form, site=run.site, given_solo=True)
+            yield Lesson(replace(example, slowdowns=blind.slowdowns), run.site, 1 / len(forms))
+
+
+def anchor_lessons(anchors: Anchors, runs: Sequence[Run], *, for_other_sites: bool) -> Iterator[Lesson]:
+    """Other sites need anchors only when the network itself may change."""
+    own = places_of(runs)
+    for place in own:
+        count = sum((run.site, run.gpu, run.sharing) == place for run in runs)
+        yield from _lessons(anchors, place, place[0], PRIOR_RUNS + PRIOR_SHARE * count)
+    others = anchors.places(own) if for_other_sites else []
+    for place in others:
+        yield from _lessons(anchors, place, None, OTHER_SITES_SHARE * len(runs) / len(others))
+
+
+def _lessons(anchors: Anchors, place: Place, site: str | None, weight: float) -> list[Lesson]:
+    groups = anchors.groups(place)
+    return [Lesson(group, site, weight / len(groups)) for group in groups]
+
+
+def _with_device_utilization(run: Run) -> Run:
+    """The jobs' shares and the background's sum to the device's."""
+    shares = [row.utilization_pct for row in run.rows if row.utilization_pct is not None]
+    if run.device_utilization_pct is not None or len(shares) < len(run.rows):
+        return run
+    total = sum(shares) + (run.background.utilization_pct if run.background else 0)
+    return replace(run, device_utilization_pct=min(total, 100))

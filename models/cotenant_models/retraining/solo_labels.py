@@ -1,0 +1,148 @@
+"""What runs of every kind say about each job alone, as one example for each distinct job."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+
+from cotenant.inference.engine import Engine
+from cotenant.schemas.request import Solo
+from cotenant.table.runs import Row, Run
+from cotenant_models.evaluation.comparisons import predict_run
+from cotenant_models.reports.measured import is_parallel
+from cotenant_models.training.examples import Example, ExampleMaker
+from cotenant_models.training.groups import is_shared, without_solo
+
+_INCIDENTAL = {"id", "solo", "remaining_steps", "max_slowdown"}
+_NO_SOLO = Solo()
+
+
+def job_key(run: Run, row: Row) -> Hashable:
+    return run.site, run.gpu, row.job.model_dump_json(exclude=_INCIDENTAL)
+
+
+def runs_in_solo_columns(runs: Sequence[Run]) -> list[Run]:
+    """A job's `solo` values were measured in a run of their own. Gives those that the tables lack.
+
+    As runs they can be held out like any other, and a run that is held out is not seen through these columns.
+    """
+    listed = {job_key(run, run.rows[0]) for run in runs if not is_shared(run)}
+    found: dict[Hashable, Run] = {}
+    for run in runs:
+        for row in run.rows if not is_parallel(run) else ():
+            solo, key = row.job.solo, job_key(run, row)
+            if solo and solo != _NO_SOLO and key not in listed and key not in found:
+                values = solo.step_time_ms, solo.memory_mib, solo.utilization_pct
+                found[key] = _alone(run, row, *values)
+    return list(found.values())
+
+
+def needs_inference(runs: Sequence[Run]) -> bool:
+    """Whether some label has to be inferred from a shared run, which gets better as the fit does."""
+    return any(_is_informative(run) for run in runs if is_shared(run))
+
+
+def solo_examples(engine: Engine, maker: ExampleMaker, runs: Sequence[Run]) -> list[Example]:
+    """Repeats count once, by their median: a fit errs on a job far more than the job's readings differ."""
+    repeats: defaultdict[Hashable, list[Run]] = defaultdict(list)
+    for run in runs:
+        for alone in _inferred(engine, run) if is_shared(run) else [_direct(run)]:
+            (row,) = alone.rows
+            repeats[job_key(alone, row), row.timed_loader, row.memory_kind, alone.status].append(alone)
+    examples = (_example(maker, _merged(each)) for each in repeats.values())
+    return [example for example in examples if not all(map(math.isnan, example.labels[:3]))]
+
+
+def _direct(run: Run) -> Run:
+    (row,) = run.rows
+    utilization = run.device_utilization_pct if row.utilization_pct is None else row.utilization_pct
+    if run.status == "oom":
+        return replace(_alone(run, row, None, None, None), status="oom", background=run.background)
+    if row.memory_mib and (row.memory_kind == "device" or not run.device_memory_mib):
+        return _alone(run, row, row.step_time_ms, row.memory_mib, utilization, keep_kind=True)
+    return _alone(run, row, row.step_time_ms, _jobs_memory_mib(run, run.device_memory_mib), utilization)
+
+
+def _is_informative(run: Run) -> bool:
+    def adds_something(row: Row) -> bool:
+        solo = row.job.solo or _NO_SOLO
+        memory = row.memory_mib or run.device_memory_mib or run.status == "oom"
+        return bool((row.step_time_ms and not solo.step_time_ms) or (memory and not solo.memory_mib))
+
+    return any(map(adds_something, run.rows))
+
+
+def _inferred(engine: Engine, run: Run) -> Iterator[Run]:
+    """For jobs never measured alone: the step time less the predicted slowdown, and a share of the memory.
+
+    The memory that no job accounts for is divided in proportion to the predictions.
+    """
+    if not _is_informative(run):
+        return
+    profiles, groups = predict_run(engine, run, site=run.site, given_solo=True)
+    ran_out = run.status == "oom"
+    solos = [row.job.solo or _NO_SOLO for row in run.rows]
+    known = [
+        (row.memory_mib if row.memory_kind == "device" and not ran_out else None) or solo.memory_mib
+        for row, solo in zip(run.rows, solos, strict=True)
+    ]
+    predicted = [profile.estimate.alone.device_mib for profile in profiles]
+    whole = engine.catalog.resolve(run.gpu).memory_mib if ran_out else run.device_memory_mib
+    rest = (_jobs_memory_mib(run, whole) or 0) - sum(filter(None, known))
+    expected = sum(mib for mib, given in zip(predicted, known, strict=True) if not given)
+    for at, (row, solo) in enumerate(zip(run.rows, solos, strict=True)):
+        share = rest * predicted[at] / expected if rest > 0 and not known[at] else None
+        if ran_out:
+            if share:
+                yield replace(_alone(run, row, None, share, None), status="oom")
+            continue
+        step_ms = None
+        if row.step_time_ms and not solo.step_time_ms:
+            step_ms = row.step_time_ms / float(groups.slowdown[0, at, 0])
+        own = None if solo.memory_mib or share else row.memory_mib
+        yield _alone(run, row, step_ms, own or share, None, keep_kind=own is not None)
+
+
+def _jobs_memory_mib(run: Run, device_mib: float | None) -> float | None:
+    others_mib = run.background.memory_mib if run.background else 0
+    return device_mib - others_mib if device_mib and device_mib > others_mib else None
+
+
+def _alone(
+    run: Run,
+    row: Row,
+    step_ms: float | None,
+    memory_mib: float | None,
+    utilization_pct: float | None,
+    *,
+    keep_kind: bool = False,
+) -> Run:
+    kind = row.memory_kind if keep_kind else "device"
+    alone = Row(
+        without_solo(row.job), step_ms, memory_mib, utilization_pct, kind, row.timed_loader, origin=row.origin
+    )
+    return Run(run.gpu, (alone,), site=run.site)
+
+
+def _merged(runs: list[Run]) -> Run:
+    def middle(name: str) -> float | None:
+        values = [value for run in runs if (value := getattr(run.rows[0], name)) is not None]
+        return median(values) if values else None
+
+    row = replace(
+        runs[0].rows[0],
+        step_time_ms=middle("step_time_ms"),
+        memory_mib=middle("memory_mib"),
+        utilization_pct=middle("utilization_pct"),
+    )
+    return replace(runs[0], rows=(row,))
+
+
+def _example(maker: ExampleMaker, run: Run) -> Example:
+    example = maker.make(run)
+    if run.status != "oom":
+        return example
+    # The job needed more than what the others left of the card.
+    bound_mib = run.rows[0].memory_mib or _jobs_memory_mib(run, example.labels.memory_mib) or math.nan
+    return replace(example, labels=example.labels._replace(memory_mib=bound_mib, memory_is_lower_bound=True))
