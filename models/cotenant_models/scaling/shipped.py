@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
 from pathlib import Path
 from statistics import NormalDist, geometric_mean
 from typing import NamedTuple
@@ -10,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.graphs.graph import Graph
 from cotenant.inference.engine import Engine
 from cotenant.scaling.constants import Constants, Link, Reach
 from cotenant.scaling.links import Chosen, preset_link, presets
 from cotenant.scaling.parallel import interval_ms
 from cotenant.scaling.step import step_ms
-from cotenant_datasets.public import graph_for, load
+from cotenant_datasets.public import load
 from cotenant_models.scaling.site import site_links
 from cotenant_models.scaling.solver import solve
 from cotenant_models.scaling.steps import Step, Steps, measured_steps
+from cotenant_models.shipping.corpus import PublicGraphs
 
 SOURCES = ("pollux", "elasticflow", "gavel")
 SHARED_PRIORS = {"straggling": 1.0, "overlap": 0.3, "overlap_order": 0.5, "late_factor": 0.3}
@@ -46,20 +45,9 @@ def unfitted() -> Constants:
     )
 
 
-class _PublicModels:
-    def __init__(self) -> None:
-        self._graph_for = cache(graph_for)
-
-    def identity(self, model: str) -> Hashable:
-        return model
-
-    def graph(self, model: str) -> Graph:
-        return self._graph_for(model)
-
-
 def public_steps(engine: Engine, measurements: Path) -> Steps:
     engine = Engine(
-        engine.operator_network, engine.job_network, engine.calibration, _PublicModels(), engine.catalog
+        engine.operator_network, engine.job_network, engine.calibration, PublicGraphs(), engine.catalog
     )
     runs = (run for source in SOURCES for run in load(source, measurements))
     return measured_steps(engine, runs, unfitted())

@@ -26,7 +26,7 @@ def test_pollux_placements_are_digits_and_times_are_seconds(tmp_path):
         (tmp_path / name / "placements.csv").write_text(listed)
         counted = "num_nodes,num_replicas,local_bsz,step_time,sync_time\n3,10,4,2,1\n"
         (tmp_path / name / "scalability.csv").write_text(counted)
-    (tmp_path / "bert" / "validation-12.csv").write_text("grad_sqr,grad_var\n2,5\n")
+    (tmp_path / "bert" / "validation-12.csv").write_text("grad_sqr,grad_var\n2,5\n0,5\n")
     assert settings(pollux.read(tmp_path, Counter()))[:4] == [
         ([1], 4, 250, None),
         ([1, 2, 4], 4, 500, 250),

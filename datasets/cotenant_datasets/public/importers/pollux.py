@@ -54,10 +54,11 @@ def read(folder: Path, left_out: Counter[str]) -> Iterator[Run]:
 
 
 def gradient_noise_scales(folder: Path, name: str) -> list[float]:
-    """In samples, for each epoch of the workload's run at its initial batch size."""
+    """In samples, by epoch of the run at the initial batch size. An epoch with no gradient norm has none."""
     initial = WORKLOADS[name].initial_batch_size
     epochs = read_records(folder / name / f"validation-{initial}.csv")
-    return [initial * float(epoch["grad_var"]) / float(epoch["grad_sqr"]) for epoch in epochs]
+    statistics = [(float(epoch["grad_var"]), float(epoch["grad_sqr"])) for epoch in epochs]
+    return [initial * variance / square for variance, square in statistics if square]
 
 
 def largest_global_batch(folder: Path, name: str) -> int:
