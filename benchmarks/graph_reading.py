@@ -19,7 +19,7 @@ from cotenant import InputError
 from cotenant.graphs.file import encode_graph
 from cotenant.graphs.loading import graph_from_bytes
 
-NODE_COUNTS = (400, 4_000, 40_000)
+NODE_COUNTS = (200, 2_000, 20_000)
 MOST_GROWTH = 12
 
 
@@ -43,10 +43,13 @@ def residual_network(node_count):
 
 
 def cpu_s(content):
+    """The mean over at least a quarter of a second."""
     gc.collect()
-    start = time.process_time()
-    graph_from_bytes(content)
-    return time.process_time() - start
+    start, reads = time.process_time(), 0
+    while (spent := time.process_time() - start) < 0.25:
+        graph_from_bytes(content)
+        reads += 1
+    return spent / reads
 
 
 def refusal_s(content):

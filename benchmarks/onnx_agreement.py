@@ -2,13 +2,19 @@
 
     python benchmarks/onnx_agreement.py FOLDER [MODEL...]
 
-Exports and captures are kept in FOLDER (about 5 GB), so only the first run is slow. The exit status is 1
+Exports are kept in FOLDER (about 1.5 GB), so only the first run is slow. The exit status is 1
 unless parameters and FLOPs agree within 2%, and predicted step time and memory within 10%.
 """
 
 import sys
 import warnings
 from pathlib import Path
+
+import timm
+import torch
+import torchvision
+import transformers
+from torch import nn
 
 import cotenant
 from cotenant.costs.summary import summarize
@@ -30,11 +36,6 @@ TOLERANCES = {"parameters": 0.02, "FLOPs": 0.02, "step time": 0.10, "memory": 0.
 
 
 def build(name):
-    import timm
-    import torchvision
-    import transformers
-    from torch import nn
-
     class FirstOutput(nn.Module):
         def __init__(self, inner, **kwargs):
             super().__init__()
@@ -70,14 +71,14 @@ def build(name):
     )
 
 
-def prepare(name, folder):
-    """Capture the model and export it in training mode, with a symbolic batch and sequence length."""
-    import torch
+def example(name):
+    return torch.randn(2, 3, 224, 224) if MODELS[name] is IMAGE else torch.randint(1, 1000, (2, 128))
 
-    module = build(name).train()
-    is_image = MODELS[name] is IMAGE
-    x = torch.randn(2, 3, 224, 224) if is_image else torch.randint(1, 1000, (2, 128))
-    axes = {0: "batch"} if is_image else {0: "batch", 1: "tokens"}
+
+def export(name, folder):
+    """In training mode, with a symbolic batch and sequence length."""
+    module, x = build(name).train(), example(name)
+    axes = {0: "batch"} if MODELS[name] is IMAGE else {0: "batch", 1: "tokens"}
     options = {
         "torchscript": {
             "dynamo": False,
@@ -95,7 +96,6 @@ def prepare(name, folder):
             print(f"PyTorch cannot export {name} with {exporter}: {str(error)[:100]!r}", file=sys.stderr)
         # The importer never reads it.
         path.with_suffix(".onnx.data").unlink(missing_ok=True)
-    cotenant.capture(module, (x,)).save(folder / f"{name}.json")
 
 
 def figures(predictor, path, sizes):
@@ -119,7 +119,10 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         if not (folder / f"{name}.json").exists():
-            prepare(name, folder)
+            export(name, folder)
+        with torch.device("meta"):
+            module = build(name)
+        cotenant.capture(module, (example(name),)).save(folder / f"{name}.json")
     predictor = cotenant.Predictor()
     print(f"| model | exporter | {' | '.join(TOLERANCES)} |\n|---|---|{'--:|' * len(TOLERANCES)}")
     agree = True

@@ -8,6 +8,7 @@ from typing import Any
 from cotenant.errors import InputError, quoted
 from cotenant.files import write_atomically
 from cotenant.graphs import limits
+from cotenant.graphs.collector import collector_paused
 from cotenant.graphs.graph import Dim, Graph, Node, SizeRange, Tensor
 from cotenant.graphs.unpacking import Content, gunzipped, opened
 from cotenant.graphs.validation import check_graph, refuse
@@ -48,6 +49,7 @@ def encode_graph(graph: Graph) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
+@collector_paused()
 def decode_graph(content: Content) -> Graph:
     """The graph in a file's content, checked. Raises `InputError`."""
     document = _parse(gunzipped(content))

@@ -9,7 +9,8 @@ MAX_ONNX_FILE_BYTES = 2 * 2**30
 MAX_ONNX_STRUCTURE_BYTES = 256 * 2**20
 """What is left of an ONNX file without its weights and comments."""
 MAX_ONNX_FIELDS = 8_000_000
-MAX_ONNX_NODES = 400_000
+MAX_ONNX_FIELDS_IN_MESSAGE = 1_000_000
+MAX_ONNX_NODES = 250_000
 """After local functions are expanded."""
 MAX_ONNX_INPUTS = 2_000
 MAX_NESTING = 16

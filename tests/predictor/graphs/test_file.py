@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import gzip
 import json
 import math
@@ -33,6 +34,11 @@ def test_version_1_stays_readable():
     assert graph.sizes == {"image_size": SizeRange(32, 3)}
     assert concrete(graph.tensors[4].shape, 5, {"image_size": 21}) == (5, 8, 100)
     assert json.loads(encode_graph(graph)) == json.loads(VERSION_1.read_text())
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[3] / "docs" / "graph-format.md").read_text()
+    assert graph_from_bytes(page.split("```json")[1].split("```")[0].encode()).parameter_count == 3072 * 768
 
 
 @pytest.mark.parametrize("name", ["graph.json", "graph.json.gz"])
@@ -103,6 +109,7 @@ def test_a_fault_is_named(path, value, message):
 def test_a_bad_file_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         graph_from_bytes(make())
+    assert gc.isenabled()
 
 
 def test_every_truncation_is_refused():

@@ -37,6 +37,11 @@ class Evaluation(NamedTuple):
     steps: list[Step]
     values: dict[str, Value]
 
+    def release(self) -> None:
+        """Unlink the steps from their tensors, so that both are freed at once. The shapes stay."""
+        for step in self.steps:
+            step.arguments = step.outputs = []
+
 
 def misfit(op: Op, error: Exception) -> InputError:
     reason = (
@@ -47,11 +52,16 @@ def misfit(op: Op, error: Exception) -> InputError:
 
 def evaluate(model: Model, axes: Axes, dims: Dims, symbols: Mapping[str, int]) -> Evaluation:
     evaluator = _Evaluator(model, axes, dims, symbols)
-    with np.errstate(all="ignore"):
-        evaluator.run(model.body)
+    evaluation = Evaluation(evaluator.steps, evaluator.values)
+    try:
+        with np.errstate(all="ignore"):
+            evaluator.run(model.body)
+    except InputError:
+        evaluation.release()
+        raise
     for name in model.body.outputs:
         evaluator.values[name].uses += 1
-    return Evaluation(evaluator.steps, evaluator.values)
+    return evaluation
 
 
 class _Evaluator:

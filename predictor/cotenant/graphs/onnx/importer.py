@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from cotenant.errors import InputError
 from cotenant.graphs.attention import fold_attention
+from cotenant.graphs.collector import collector_paused
 from cotenant.graphs.fitting import fit_graph
 from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.onnx.axes import Axes, Dims, find_axes
@@ -29,6 +30,7 @@ _BATCH = 2
 _SEARCHED_LINKS = 150_000
 
 
+@collector_paused()
 def import_onnx(content: Content, *, dims: Dims | None = None) -> Graph:
     """Raises `InputError`. `dims` binds axes that the file leaves open; `docs/onnx.md` describes it."""
     model = parse_model(content)
@@ -54,12 +56,12 @@ def _first_run(model: Model, axes: Axes, dims: Dims) -> tuple[Axes, dict[Axis, i
     for variant, sizes in islice(_candidates(model, axes), max(1, min(1200, _SEARCHED_LINKS // (links + 1)))):
         try:
             if not variant.fixed_batch:
-                evaluate(model, variant, dims, variant.symbols(2 * _BATCH, sizes))
+                evaluate(model, variant, dims, variant.symbols(2 * _BATCH, sizes)).release()
             evaluation = evaluate(model, variant, dims, variant.symbols(_BATCH, sizes))
         except InputError as error:
             if error.detail[0]["type"] != "invalid_onnx":
                 raise
-            errors.append((sizes, error))
+            errors = errors or [(sizes, error)]
             continue
         if not _pours_pixels_into_batch(model, variant, evaluation):
             return variant, sizes, evaluation
@@ -114,13 +116,16 @@ class _Prober:
         for name in self.batch_axes:
             first.values[name].shape = self._scaled(name, self.own[name], _BATCH)
         self.plan = lower(model, first)
+        first.release()
 
     def __call__(self, batch_size: int, sizes: Mapping[Axis, int]) -> Graph:
         shapes = self.own
         if sizes != self.sizes or not (self.axes.fixed_batch or batch_size == _BATCH):
             evaluation = evaluate(self.model, self.axes, self.dims, self.axes.symbols(batch_size, sizes))
             resized = any(sizes[axis] != self.sizes[axis] for axis in self.axes.fixed_sizes)
-            if resized and holds_size(evaluation, self.own):
+            is_held = resized and holds_size(evaluation, self.own)
+            evaluation.release()
+            if is_held:
                 raise InputError("The export holds its size in a constant.")
             shapes = {name: value.shape for name, value in evaluation.values.items()}
         return self.plan.graph(lambda name: self._scaled(name, shapes[name], batch_size))

@@ -186,7 +186,7 @@ class Call(NamedTuple):
     """For a slice that PyTorch made together with its siblings, in one split."""
 
 
-class UnknownValues(Exception):
+class UnknownValues(LookupError):
     """A shape depends on the values of this tensor."""
 
     def __init__(self, value: Value) -> None:

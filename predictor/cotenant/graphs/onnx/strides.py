@@ -8,7 +8,6 @@ from cotenant.graphs.onnx.model import Call, Lengths, Value
 
 _POINTWISE = (operators.UNARY | operators.BINARY | {"cast"}) - {"softmax", "log_softmax"}
 _KEEPS_CHANNELS_LAST = operators.CONVOLUTION | operators.POOLING | {"batch_norm", "concat", "pad"}
-_SWAP_MIDDLE = (0, 2, 1, 3)
 
 
 def dense(shape: Lengths, order: Sequence[int] | None = None) -> Lengths:
@@ -65,8 +64,12 @@ class Strides:
         elif call.op in _KEEPS_CHANNELS_LAST:
             if x in self._strides and len(y.shape) == 4 and self._order(x) == [0, 2, 3, 1]:
                 self._strides[y] = dense(y.shape, (0, 2, 3, 1))
-        elif len(y.shape) == 4 and self._has_middle_swapped(call, x):
-            self._strides[y] = dense(y.shape, _SWAP_MIDDLE)
+        elif call.op == "attention" and len(x.shape) == len(y.shape):
+            # The fused kernels lay their result out like the queries.
+            self._strides[y] = dense(y.shape, self._order(x))
+        elif call.op in operators.RECURRENT and call.attrs["time_axis"] == 0:
+            # PyTorch has the directions after the batch, and ONNX before it.
+            self._strides[y] = dense(y.shape, (0, 2, 1, 3))
         elif call.op in ("linear", "matmul") and (copied := self._copied(call)):
             return call._replace(attrs={**call.attrs, "copied": copied})
         return call
@@ -94,12 +97,6 @@ class Strides:
     def _order(self, value: Value) -> list[int]:
         strides = self.of(value)
         return sorted(range(len(strides)), key=lambda axis: -strides[axis])
-
-    def _has_middle_swapped(self, call: Call, x: Value) -> bool:
-        """Fused attention lays its result out like the queries. A recurrent layer's directions come last."""
-        if call.op == "attention":
-            return len(x.shape) == 4 and self.of(x)[1] < self.of(x)[2]
-        return call.op in operators.RECURRENT and call.attrs["time_axis"] == 0
 
     def _copied(self, call: Call) -> list[int]:
         """A product views its leading axes as one."""

@@ -4,6 +4,7 @@ The weights are stepped over, so a file of gigabytes costs no more than its stru
 because two bytes of protobuf can become two hundred in memory.
 """
 
+import math
 from functools import cache
 from typing import Any
 
@@ -88,6 +89,7 @@ class _Skimmer:
     def _split(self, at: int, end: int, known: dict[int, tuple[str, Any]]) -> list[tuple[int, int, int, int]]:
         """Each known field's number, start, start of payload (-1 for a number) and end."""
         found = []
+        most = min(limits.MAX_ONNX_FIELDS, self.fields + limits.MAX_ONNX_FIELDS_IN_MESSAGE)
         while at < end:
             first, payload = at, -1
             key, at = self._read_varint(at, end)
@@ -107,9 +109,10 @@ class _Skimmer:
             if number in known:
                 found.append((number, first, payload, at))
                 self.nodes += known[number][0] == "node"
-            if self.fields > limits.MAX_ONNX_FIELDS or self.nodes > limits.MAX_ONNX_NODES:
+            if self.fields > most or self.nodes > limits.MAX_ONNX_NODES:
                 limits.check_limit(self.nodes, limits.MAX_ONNX_NODES, "ONNX nodes")
                 limits.check_limit(self.fields, limits.MAX_ONNX_FIELDS, "protobuf fields")
+                limits.check_limit(math.inf, limits.MAX_ONNX_FIELDS_IN_MESSAGE, "fields in one message")
         return found
 
     def _read_varint(self, at: int, end: int) -> tuple[int, int]:

@@ -43,6 +43,11 @@ def test_a_faulty_model_is_refused(imported, body, message):
         imported(SIGNATURE, body, w=(9, 2))
 
 
+def test_a_setting_that_is_both_an_attribute_and_unknown(imported):
+    with pytest.raises(InputError, match="'Reshape_y'"):
+        imported(SIGNATURE, "y = Reshape <shape = [3]> (x, x)")
+
+
 def test_every_truncation_is_refused(onnx_model):
     content = onnx_model(SIGNATURE, "y = MatMul (x, w)", w=(8, 2)).SerializeToString()
     # Losing only the last opset, which this model does not use, leaves a whole file.
