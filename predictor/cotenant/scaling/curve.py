@@ -69,7 +69,7 @@ class Curve:
         # The gap may be a constant, such as a larger context, or a factor. The ends allow for both.
         change = here[0] - anchor[0]
         shifted, scaled = max(measured + change, 0), measured * here[0] / anchor[0]
-        doubt = abs(change) * (here / here[0] - 1)
+        doubt = np.array([0, abs(change), max(change, 0)]) * (here / here[0] - 1)
         ends = np.array([(shifted + scaled) / 2, min(shifted, scaled), max(shifted, scaled)]) + doubt
         anchored: Floats = np.maximum(ends, 0) + memory - here
         return anchored
