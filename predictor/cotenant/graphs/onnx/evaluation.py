@@ -40,7 +40,7 @@ class Evaluation(NamedTuple):
     def release(self) -> None:
         """Unlink the steps from their tensors, so that both are freed at once. The shapes stay."""
         for step in self.steps:
-            step.arguments = step.outputs = []
+            step.arguments, step.outputs = [], []
 
 
 def misfit(op: Op, error: Exception) -> InputError:
