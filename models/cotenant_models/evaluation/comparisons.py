@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cotenant.costs.amount import Floats
 from cotenant.inference.engine import Engine
-from cotenant.inference.groups import Groups
-from cotenant.inference.profile import DEMAND, SoloProfile, host_share
-from cotenant.inference.sharing import shared_slowdown
+from cotenant.inference.groups import Groups, formula_slowdowns
+from cotenant.inference.profile import SoloProfile, host_share
 from cotenant.table.runs import Run
 from cotenant_models.training.groups import is_shared, without_solo
 
@@ -71,17 +71,17 @@ def compare(engine: Engine, run: Run, *, site: str | None, given_solo: bool = Tr
         return
     profiles, groups = predict_run(engine, run, site=site, given_solo=given_solo)
     load = np.array([[run.background.utilization_pct / 100 if run.background else 0.0]])
-    formula = shared_slowdown(np.array([[profile.values[DEMAND] for profile in profiles]]), load)[0]
+    formula = formula_slowdowns(np.array([[profile.values for profile in profiles]]), load)[0]
     for at, (row, profile) in enumerate(zip(run.rows, profiles, strict=True)):
         if row.step_time_ms:
-            step = groups.step_time_ms[0, at].tolist()
+            step = _ends(groups.step_time_ms[0, at])
             yield Comparison("step_time", run, at, row.step_time_ms, *step, host_share(profile.estimate))
             if is_shared(run) and row.job.solo and row.job.solo.step_time_ms:
                 slowdown = row.step_time_ms / row.job.solo.step_time_ms
                 contention = math.log(min(formula[at], 2))
-                yield Comparison("slowdown", run, at, slowdown, *groups.slowdown[0, at].tolist(), contention)
+                yield Comparison("slowdown", run, at, slowdown, *_ends(groups.slowdown[0, at]), contention)
         if row.memory_mib and row.memory_kind == "device":
-            memory = groups.memory_mib[0, at].tolist()
+            memory = _ends(groups.memory_mib[0, at])
             yield Comparison("memory", run, at, row.memory_mib, *memory, memory[0])
         elif row.memory_mib and row.memory_kind == "reserved":
             yield Comparison("reserved_memory", run, at, row.memory_mib, profile.estimate.alone.reserved_mib)
@@ -90,11 +90,16 @@ def compare(engine: Engine, run: Run, *, site: str | None, given_solo: bool = Tr
                 "allocated_memory", run, at, row.memory_mib, profile.estimate.alone.allocated_mib
             )
         if row.utilization_pct is not None:
-            busy = groups.utilization_pct[0, at].tolist()
+            busy = _ends(groups.utilization_pct[0, at])
             yield Comparison("utilization", run, at, row.utilization_pct, *busy, 1 - busy[0] / 100)
     if run.device_memory_mib:
-        memory = groups.device_memory_mib[0].tolist()
+        memory = _ends(groups.device_memory_mib[0])
         yield Comparison("device_memory", run, None, run.device_memory_mib, *memory, memory[0])
     if run.device_utilization_pct is not None:
-        busy = groups.device_utilization_pct[0].tolist()
+        busy = _ends(groups.device_utilization_pct[0])
         yield Comparison("device_utilization", run, None, run.device_utilization_pct, *busy)
+
+
+def _ends(estimate: Floats) -> tuple[float, float, float]:
+    value, low, high = estimate.tolist()
+    return value, low, high

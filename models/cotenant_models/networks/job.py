@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cotenant.inference.profile import CONTENTION_FEATURES, JOB_FEATURES, PHYSICAL_FEATURES
+from cotenant.inference.profile import CONTENTION_FEATURES, JOB_FEATURES
 from cotenant.inference.site import SHARING_PARAMETERS
 from cotenant_models.networks.eggat import EGGAT, Parts
 
@@ -16,8 +16,6 @@ class JobNetwork(nn.Module):
 
     def __init__(self, parts: Parts | None = None, features: int = JOB_FEATURES) -> None:
         super().__init__()
-        site = len(SHARING_PARAMETERS)
-        self.widths = [PHYSICAL_FEATURES, features - PHYSICAL_FEATURES - site, site]
         self.encode = nn.Sequential(nn.Linear(features, 2 * WIDTH), nn.SiLU(), nn.Linear(2 * WIDTH, WIDTH))
         self.layer = EGGAT(WIDTH, 2 * CONTENTION_FEATURES, HEADS, parts or Parts())
         self.hidden = nn.Linear(WIDTH, WIDTH)
@@ -26,10 +24,9 @@ class JobNetwork(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, jobs: Tensor, edge_index: Tensor) -> Tensor:
-        physics, particulars, site = jobs.split(self.widths, dim=1)
-        jobs = torch.cat([physics, particulars * site[:, :1], site], dim=1)
+        familiarity = jobs[:, -len(SHARING_PARAMETERS), None]
         contention = jobs[:, :CONTENTION_FEATURES]
         source, target = contention[edge_index[0]], contention[edge_index[1]]
         edges = torch.cat([source * target, source - target], dim=1)
         states = self.layer(self.encode(jobs), edge_index, edges)
-        return BOUND * torch.tanh(self.output(nn.functional.silu(self.hidden(states))))
+        return BOUND * torch.tanh(familiarity * self.output(nn.functional.silu(self.hidden(states))))

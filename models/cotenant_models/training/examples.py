@@ -51,6 +51,8 @@ class Example:
     footprint: Footprint
     labels: Labels
     weights_mib: float
+    driver_reserve_mib: float = 0.0
+    """Counted in this site's memory readings, but not by `nvidia-smi`, so not in the population's."""
 
 
 class ExampleMaker:

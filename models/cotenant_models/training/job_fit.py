@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from cotenant.inference import profile
-from cotenant.inference.groups import complete_graphs
-from cotenant.inference.sharing import idle_share, shared_slowdown
+from cotenant.inference.groups import complete_graphs, formula_slowdowns
+from cotenant.inference.sharing import idle_share
 from cotenant.inference.site import SHARING_PARAMETERS
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.training.groups import GroupExample
+from cotenant_models.training.optimizer import Optimizer
 from cotenant_models.training.solo_loss import absolute
 
 _SITE = len(SHARING_PARAMETERS)
@@ -21,14 +22,14 @@ _SITE = len(SHARING_PARAMETERS)
 
 @dataclass(frozen=True)
 class JobSchedule:
-    steps: int = 3000
+    steps: int = 4000
     groups_per_step: int = 192
-    learning_rate: float = 8e-3
+    learning_rate: float = 1.2e-2
     site_learning_rate: float = 8e-3
     weight_decay: float = 0.05
-    noise: float = 0.02
+    noise: float = 0.04
     """On the jobs' features, so that an unseen job is treated like the seen ones near it."""
-    embedding_noise: float = 0.1
+    embedding_noise: float = 0.2
     seed: int = 0
 
 
@@ -59,7 +60,7 @@ class _Stack:
         load = np.array([[lesson.example.background] for lesson in lessons])
         self.jobs = profiles.shape[1]
         self.features = _tensor(profiles[:, :, profile.FEATURES])
-        self.log_formula = _tensor(np.log(shared_slowdown(profiles[:, :, profile.DEMAND], load)))
+        self.log_formula = _tensor(np.log(formula_slowdowns(profiles, load)))
         self.idle = _tensor(idle_share(profiles[:, :, profile.UTILIZATION.start], load)[:, 0]).clamp(min=1e-6)
         self.log_slowdowns = _tensor([np.log(lesson.example.slowdowns) for lesson in lessons])
         self.device_utilization = _tensor([lesson.example.device_utilization for lesson in lessons])
@@ -78,14 +79,15 @@ class _Stack:
         corrections = network(torch.cat([jobs, own], dim=2).flatten(0, 1), edge_index).view(count, -1, 2)
 
         predicted, measured = self.log_formula[chosen] + corrections[:, :, 0], self.log_slowdowns[chosen]
-        # Predictions are cut off at 1, so below it they are all equally right about a job that was not slowed.
+        # Predictions are cut off at 1, so all below it are equally right about a job that was not slowed.
         predicted = torch.where(measured <= 0, predicted.clamp(min=0), predicted)
         utilization = 1 - self.idle[chosen] ** corrections[:, :, 1].exp().mean(dim=1)
         utilization_error = utilization - self.device_utilization[chosen]
         # Where the device's utilization was not measured, its correction is held at nothing.
         unmeasured = corrections[:, :, 1].abs().mean(dim=1) * utilization_error.isnan()
         errors = absolute(predicted - measured).mean(dim=1) + absolute(utilization_error) + 0.1 * unmeasured
-        return (errors + self.caution[chosen] * corrections[:, :, 0].square().mean(dim=1)).sum()
+        losses: Tensor = errors + self.caution[chosen] * corrections[:, :, 0].square().mean(dim=1)
+        return losses.sum()
 
 
 def train_jobs(
@@ -105,23 +107,17 @@ def train_jobs(
     counts = [
         max(1, round(schedule.groups_per_step * stack.weight.sum().item() / weight)) for stack in stacks
     ]
-    optimizer = torch.optim.AdamW(
-        [{"params": network.parameters()}, {"params": [sites], "weight_decay": 0}],
+    optimizer = Optimizer(
+        network,
+        [sites],
+        steps=schedule.steps,
+        learning_rate=schedule.learning_rate,
+        site_learning_rate=schedule.site_learning_rate,
         weight_decay=schedule.weight_decay,
-        betas=(0.9, 0.98),
-        fused=True,
-    )
-    rates = [schedule.learning_rate, schedule.site_learning_rate]
-    decay = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, rates, total_steps=schedule.steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(schedule.steps):
         losses = [stack.loss(network, sites, n, schedule) for stack, n in zip(stacks, counts, strict=True)]
-        optimizer.zero_grad()
-        (torch.stack(losses).sum() / sum(counts)).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.5, foreach=True)
-        optimizer.step()
-        decay.step()
+        optimizer.step(torch.stack(losses).sum() / sum(counts))
         advance()
     return JobFit(network, dict(zip(start.sites, sites.detach(), strict=False)))
 

@@ -10,20 +10,21 @@ from torch import Tensor
 
 from cotenant.inference.roofline import GPU_FEATURES, TERMS
 from cotenant_models.networks.operator import OperatorNetwork
-from cotenant_models.training.examples import Batch, Example
+from cotenant_models.training.examples import Batch, Example, Labels
+from cotenant_models.training.optimizer import Optimizer
 from cotenant_models.training.site_fit import SPREADS
 from cotenant_models.training.solo_loss import absolute, predict_alone, solo_errors
 
 
 @dataclass(frozen=True)
 class OperatorSchedule:
-    steps: int = 5000
-    graphs_per_step: int = 20
+    steps: int = 8000
+    graphs_per_step: int = 10
     rows_per_graph: int = 3
-    learning_rate: float = 6e-3
+    learning_rate: float = 1.1e-2
     site_learning_rate: float = 4e-2
-    weight_decay: float = 0.03
-    factor_penalty: float = 2e-3
+    weight_decay: float = 0.05
+    factor_penalty: float = 4e-4
     """Pulls the factors towards 1, which is where they stay for operators that no row exercises."""
     site_penalty: float = 2e-5
     gpu_noise: float = 0.15
@@ -58,21 +59,21 @@ def train_operator(
     # Both are in spreads, so that one learning rate suits every parameter.
     centre = (start.population / SPREADS).requires_grad_(bool(anonymous_share.any()))
     offsets = ((known - start.population) / SPREADS).requires_grad_()
-    optimizer = torch.optim.AdamW(
-        [{"params": network.parameters()}, {"params": [centre, offsets], "weight_decay": 0}],
+    optimizer = Optimizer(
+        network,
+        [centre, offsets],
+        steps=schedule.steps,
+        learning_rate=schedule.learning_rate,
+        site_learning_rate=schedule.site_learning_rate,
         weight_decay=schedule.weight_decay,
-        betas=(0.9, 0.98),
-        fused=True,
-    )
-    rates = [schedule.learning_rate, schedule.site_learning_rate]
-    decay = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, rates, total_steps=schedule.steps, pct_start=0.1, cycle_momentum=False
     )
     for chosen in _draws(examples, weights, schedule):
         batch = Batch([examples[position] for position in chosen])
         sites = site_of[chosen]
         anonymous = torch.rand(batch.size) < anonymous_share[sites]
         own = offsets[sites] * ~anonymous[:, None]
+        reserve = torch.tensor([examples[position].driver_reserve_mib for position in chosen])
+        batch.labels[Labels._fields.index("memory_mib")] -= anonymous * reserve
         noise = schedule.gpu_noise * torch.randn(batch.size, GPU_FEATURES)
         batch.context[:, -GPU_FEATURES:] += noise[batch.example_of]
 
@@ -82,11 +83,7 @@ def train_operator(
         loss = absolute(errors).sum() / batch.size
         loss = loss + schedule.factor_penalty * corrections[:, :TERMS].square().sum(dim=1).mean()
         loss = loss + schedule.site_penalty * offsets.square().sum() / 2
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.5, foreach=True)
-        optimizer.step()
-        decay.step()
+        optimizer.step(loss)
         advance()
     fitted = dict(zip(names, ((centre + offsets) * SPREADS).detach(), strict=True))
     return OperatorFit(network, (centre * SPREADS).detach(), {**start.sites, **fitted})

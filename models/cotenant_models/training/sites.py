@@ -12,7 +12,7 @@ from cotenant.table.runs import Run
 from cotenant_models.training.examples import Example
 
 FAMILIAR = (1.0, *(0.0 for _ in SHARING_PARAMETERS[1:]))
-"""The population's sharing parameters, and where a new site's start from."""
+"""The population's sharing parameters."""
 
 
 def site_record(solo: Tensor, sharing: Sequence[float], evidence: Evidence) -> Site:

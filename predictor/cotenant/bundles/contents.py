@@ -53,6 +53,8 @@ class Site(Document):
     parameters: dict[str, float]
     """Every one of `cotenant.inference.site.PARAMETERS`."""
     evidence: Evidence
+    timed_loader: bool = False
+    """Whether every step time of this site included its input pipeline, so that its answers do too."""
     bands: dict[Quantity, Band] = {}
     """From this site's own held-out runs. Where one is absent, the bundle's applies."""
 

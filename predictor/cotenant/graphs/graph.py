@@ -33,9 +33,8 @@ class Dim(NamedTuple):
 
     def at(self, batch_size: int, sizes: Mapping[Axis, int]) -> int:
         steps = max(0, (sizes[self.axis] + self.offset) // self.stride) if self.axis else 1
-        return round(
-            math.pow(batch_size, self.batch_power) * (self.scale * steps**self.power + self.constant)
-        )
+        per_batch: float = self.scale * steps**self.power + self.constant
+        return round(math.pow(batch_size, self.batch_power) * per_batch)
 
 
 BATCH = Dim(batch_power=1)

@@ -13,6 +13,8 @@ from cotenant.inference.topology import Features, Indexes
 
 # The network is quickest, and its memory bounded, on about this many edges at a time.
 EDGES_PER_RUN = 1024
+# Even measured solo values do not add exactly: cuDNN picks other workspaces on a fuller card. A judgement.
+SHARED_MEMORY_MARGIN = 0.05
 _OUTWARDS = np.array([-1.0, 1.0])[:, None, None]
 _ENDS_SWAPPED = np.array([0, 2, 1])
 
@@ -53,6 +55,12 @@ def corrections(network: Network, profiles: Floats) -> Features:
     return network(features, complete_graphs(groups, jobs))[0].reshape(groups, jobs, 2)
 
 
+def formula_slowdowns(profiles: Floats, load: Floats) -> Floats:
+    """[groups, jobs], before the network's correction. `load` is the background's share, [groups, 1]."""
+    busy, filled, priority = (profiles[:, :, at] for at in (profile.BUSY, profile.FILLED, profile.PRIORITY))
+    return shared_slowdown(busy, filled, priority, load)
+
+
 def predict_groups(network: Network, profiles: Floats, background: Floats | None = None) -> Groups:
     """`profiles` is [groups, jobs, PROFILE_WIDTH]; `background` is [groups, 2], in MiB and percent."""
     groups, jobs = profiles.shape[:2]
@@ -71,7 +79,7 @@ def predict_groups(network: Network, profiles: Floats, background: Floats | None
     if jobs == 1 and background is None:
         reach = np.zeros((2, groups, 1))
     else:
-        slowdown[0] = formula = shared_slowdown(columns[profile.DEMAND], load)
+        slowdown[0] = formula = formula_slowdowns(profiles, load)
         if jobs > 1:
             factors = np.exp(corrections(network, profiles).astype(np.float64))
             np.maximum(formula * factors[:, :, 0], 1.0, out=slowdown[0])
@@ -87,6 +95,9 @@ def predict_groups(network: Network, profiles: Floats, background: Floats | None
 
     # One site's jobs err in the same direction, so their memory intervals are summed in full.
     device_memory = _total(memory) if background is None else _total(memory) + background[:, :1]
+    if jobs > 1:
+        np.minimum(device_memory[1], (1 - SHARED_MEMORY_MARGIN) * device_memory[0], out=device_memory[1])
+        np.maximum(device_memory[2], (1 + SHARED_MEMORY_MARGIN) * device_memory[0], out=device_memory[2])
     device_utilization = _device_utilization(columns, 1.0 - idle, load)
     shares = _shares(utilization[0] / slowdown[0] + 1e-12, device_utilization - load, reach)
     return Groups(
@@ -140,4 +151,5 @@ def _shares(busy: Floats, together: Floats, reach: Floats) -> Floats:
     shares: Floats = busy / _total(busy) * together
     if busy.shape[1] > 1:  # a job that is slowed more than predicted gets less of the card
         shares[1:] *= np.exp(reach[::-1] * _OUTWARDS)
-    return 100 * np.minimum(shares, together[2])
+    percent: Floats = 100 * np.minimum(shares, together[2])
+    return percent

@@ -11,6 +11,7 @@ from cotenant.inference.estimator import SoloEstimate
 from cotenant.inference.networks import EMBEDDING_WIDTH
 from cotenant.inference.roofline import GPU_FEATURES, gpu_features
 from cotenant.inference.setting import Notice, Setting
+from cotenant.inference.sharing import KERNEL_LENGTH_POWER
 from cotenant.inference.site import SHARING_PARAMETERS
 from cotenant.inference.solo import OVERLAP_ORDER
 from cotenant.schemas.reply import Bottleneck
@@ -21,8 +22,9 @@ STEP_MS, MEMORY_MIB, UTILIZATION = slice(0, 3), slice(3, 6), slice(6, 9)
 STEP_REACH = slice(9, 11)
 """How far the step time's interval reaches down and up, as logarithms. These and the next are pairs."""
 SLOWDOWN_CONSTANT, SLOWDOWN_SLOPE, DEVICE_UTILIZATION_REACH = slice(11, 13), slice(13, 15), slice(15, 17)
-SAMPLES_PER_STEP, CAPACITY_MIB, LARGEST_GROUP, DEMAND = range(17, 21)
-FEATURES = slice(21, None)
+SAMPLES_PER_STEP, CAPACITY_MIB, LARGEST_GROUP, BUSY, FILLED, PRIORITY = range(17, 23)
+"""The last three are what `shared_slowdown` takes."""
+FEATURES = slice(23, None)
 
 CONTENTION_FEATURES = 6
 """The first of the job network's features, from which it makes those of its edges."""
@@ -32,8 +34,10 @@ PROFILE_WIDTH = FEATURES.start + JOB_FEATURES
 
 # Intervals grow by this factor where a job is unlike anything measured. It is a judgement, not a fit.
 DOUBT = 1.5
-# Of the gap between a measured and a predicted step time, the share put down to the GPU and not to the host.
-GPU_SHARE_OF_GAP = 0.5
+# Of the gap between a measured and a predicted step time, the share put down to the GPU: where the GPU was
+# thought to set the pace, and where the host was. Past the limit, a slower job is taken to be waiting.
+GPU_SHARES_OF_GAP = (0.85, 0.3)
+GPU_GAP_LIMIT = 2.0
 
 _UNMEASURED = Solo()
 
@@ -57,8 +61,12 @@ def make_profile(estimate: SoloEstimate, job: Job, setting: Setting, notices: li
     predicted_ms = max(alone.step_ms, loader_ms)
     step_ms = solo.step_time_ms or predicted_ms
     gap = step_ms / predicted_ms
-    busy_share = alone.load_while_busy * min(1.0, alone.busy_ms * gap**GPU_SHARE_OF_GAP / step_ms)
-    utilization = busy_share if solo.utilization_pct is None else solo.utilization_pct / 100
+    if solo.utilization_pct is None:
+        share = float(np.interp(host_share(estimate), (0, 1), GPU_SHARES_OF_GAP))
+        busy = min(1.0, alone.busy_ms * min(math.pow(gap, share), GPU_GAP_LIMIT) / step_ms)
+        utilization = busy * alone.load_while_busy
+    else:
+        busy = utilization = solo.utilization_pct / 100
     memory_mib = solo.memory_mib or alone.device_mib
 
     down, up = _reach(setting.solo_bands["step_time"], host_share(estimate), doubt)
@@ -74,6 +82,7 @@ def make_profile(estimate: SoloEstimate, job: Job, setting: Setting, notices: li
 
     filling = sums.work_ms / (sums.work_ms + sums.latency_ms)
     computing = sums.compute_ms / sums.work_ms
+    kernel_length = _scaled(busy * step_ms / max(estimate.kernels, 1), 0.1)
     values = [
         *steps,
         *(memory_mib, max(memory_mib - less, memory_mib / 4), memory_mib + more),
@@ -82,12 +91,11 @@ def make_profile(estimate: SoloEstimate, job: Job, setting: Setting, notices: li
         *(slowdown.low[0], slowdown.high[0], slowdown.low[1], slowdown.high[1]),
         *(device_utilization.low[0], device_utilization.high[0]),
         *(samples, setting.gpu.memory_mib, max(setting.largest_group, 2)),
-        # A time slice holds the whole card. Under MPS a job leaves to others what its kernels do not fill.
-        utilization * (filling if setting.sharing == "mps" else 1),
-        utilization,
-        utilization * filling * computing,
-        utilization * filling * (1 - computing),
-        _scaled(utilization * step_ms / max(estimate.kernels, 1), 0.1),
+        *(busy, busy * filling, KERNEL_LENGTH_POWER[setting.sharing] * 2 * kernel_length),
+        busy,
+        busy * filling * computing,
+        busy * filling * (1 - computing),
+        kernel_length,
         _scaled(step_ms / passes, 100),
         _scaled(estimate.work.input_mib / step_ms, 0.02) / 2,
         _scaled(alone.host_ms / step_ms, 0.3),

@@ -36,6 +36,7 @@ class Setting:
         own = self._known.evidence if self._known else self.evidence
         self.largest_weights_mib = max(self.evidence.largest_weights_mib, own.largest_weights_mib)
         self.longest_pass_ms = max(self.evidence.longest_pass_ms, own.longest_pass_ms)
+        self.timed_loader = self._known is not None and self._known.timed_loader
         self.parameters = (self._known or calibration.population).parameters
         self.kernel_parameters = np.array(
             [self.parameters[n] for n in KERNEL_PARAMETERS | LEARNED_PARAMETERS]

@@ -29,8 +29,8 @@ STEP_PARAMETERS = {
     "workspace": 0.7,
 }
 SOLO_PARAMETERS = KERNEL_PARAMETERS | LEARNED_PARAMETERS | STEP_PARAMETERS
-# The job network reads these. `familiarity` scales what it sees of the card and of the jobs' embeddings: it
-# is 1 where sharing was measured, and 0 elsewhere, which leaves it only the physics. The rest are learned.
+# The job network reads these. `familiarity` scales its correction, and is 0 on a card and mode whose sharing
+# nobody measured: what it learned on other cards did worse there than the formula alone.
 SHARING_PARAMETERS = ("familiarity", *(f"sharing_{position}" for position in range(1, 8)))
 
 PARAMETERS = (*SOLO_PARAMETERS, *SHARING_PARAMETERS)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cotenant.cache import BoundedCache
 from cotenant.costs.amount import Amount, AmountTable, total
 from cotenant.costs.kinds import KINDS
 from cotenant.costs.step import Call, Mode, Step, cost_step, signature
@@ -86,9 +87,13 @@ class Topology:
         table = np.array(list(edges), dtype=np.float32)
         self.edge_index: Indexes = np.ascontiguousarray(table[:, :2].T.astype(np.int64))
         self._edge_traits = table[:, 2:]
+        self._features: BoundedCache[tuple[Features, Features]] = BoundedCache(4)
 
     def features(self, sizes: Mapping[Axis, int]) -> tuple[Features, Features]:
         """Of the nodes and of the edges."""
+        return self._features.get(tuple(sizes.values()), lambda: self._features_at(sizes))
+
+    def _features_at(self, sizes: Mapping[Axis, int]) -> tuple[Features, Features]:
         amounts = np.ones((self.size, _AMOUNTS))
         amounts[:-1] = self._amounts.at(REFERENCE_BATCH, sizes).reshape(-1, _AMOUNTS)
         amounts = np.maximum(amounts, 1)

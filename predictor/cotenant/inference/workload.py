@@ -23,6 +23,8 @@ _COLUMNS = 7
 # The host's cost of a view, of one tensor in a `foreach` pass, and of a launch from inside cuDNN's loop over
 # time steps, each in calls of an ordinary operator.
 _VIEW_CALLS, _FOREACH_CALLS, _LOOP_CALLS = 0.3, 0.15, 0.4
+# A fused causal kernel skips the tiles above the diagonal, which PyTorch's FLOP count includes.
+_CAUSAL_SHARE = 0.6
 
 
 class Work(NamedTuple):
@@ -109,8 +111,9 @@ def _amounts(call: Call, recomputed: bool) -> tuple[Amount, ...]:
     elif cost.kind in MATRIX_KINDS:
         depth = cost.geometry.depth * cost.geometry.window * directions
     host_calls = kernels * (_LOOP_CALLS if cost.kind == "recurrent" else 1)
+    skips_masked = cost.kind == "fused_attention" and call.operation.attrs.get("causal")
     return (
-        forwards * cost.flops + cost.backward_flops,
+        (forwards * cost.flops + cost.backward_flops) * (_CAUSAL_SHARE if skips_masked else 1),
         forwards * cost.bytes + cost.backward_bytes,
         depth,
         kernels,

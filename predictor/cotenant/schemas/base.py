@@ -40,6 +40,9 @@ def parse(schema: type[SchemaT], value: object) -> SchemaT:
             return schema.model_validate_json(value)
         return schema.model_validate(value)
     except ValidationError as error:
+        if (count := error.error_count()) > 10_000:  # listing them would hold the interpreter for seconds
+            message = f"The request has {count:,} problems. Send a small part of it to see them."
+            raise InputError(message, type="too_many_errors") from None
         problems = error.errors(include_url=False)[:20]
         raise InputError.from_detail([_explain(schema, problem) for problem in problems]) from None
 
