@@ -110,8 +110,10 @@ def send(url, seed, count, outcomes, samples):
 
 
 def resident_mib(process):
+    """Without the processes that read uploads, whose number depends on how uploads overlap."""
     root = psutil.Process(process.pid)
-    return sum(each.memory_info().rss for each in (root, *root.children(recursive=True))) / 2**20
+    workers = [child for child in root.children() if "multiprocessing" in " ".join(child.cmdline())]
+    return sum(each.memory_info().rss for each in (root, *workers)) / 2**20
 
 
 def main(requests, workers):
