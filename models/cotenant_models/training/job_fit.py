@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cotenant.inference import profile
 from cotenant.inference.groups import complete_graphs, formula_slowdowns
-from cotenant.inference.sharing import idle_share
+from cotenant.inference.sharing import corrected_idle_share, idle_share
 from cotenant.inference.site import SHARING_PARAMETERS
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.training.groups import GroupExample
@@ -61,7 +61,7 @@ class _Stack:
         self.jobs = profiles.shape[1]
         self.features = _tensor(profiles[:, :, profile.FEATURES])
         self.log_formula = _tensor(np.log(formula_slowdowns(profiles, load)))
-        self.idle = _tensor(idle_share(profiles[:, :, profile.UTILIZATION.start], load)[:, 0]).clamp(min=1e-6)
+        self.idle = _tensor(idle_share(profiles[:, :, profile.UTILIZATION.start], load)[:, 0])
         self.log_slowdowns = _tensor([np.log(lesson.example.slowdowns) for lesson in lessons])
         self.device_utilization = _tensor([lesson.example.device_utilization for lesson in lessons])
         self.site = torch.tensor([-1 if lesson.site is None else sites[lesson.site] for lesson in lessons])
@@ -81,7 +81,7 @@ class _Stack:
         predicted, measured = self.log_formula[chosen] + corrections[:, :, 0], self.log_slowdowns[chosen]
         # Predictions are cut off at 1, so all below it are equally right about a job that was not slowed.
         predicted = torch.where(measured <= 0, predicted.clamp(min=0), predicted)
-        utilization = 1 - self.idle[chosen] ** corrections[:, :, 1].exp().mean(dim=1)
+        utilization = 1 - corrected_idle_share(self.idle[chosen], corrections[:, :, 1].exp().mean(dim=1))
         utilization_error = utilization - self.device_utilization[chosen]
         # Where the device's utilization was not measured, its correction is held at nothing.
         unmeasured = corrections[:, :, 1].abs().mean(dim=1) * utilization_error.isnan()

@@ -8,7 +8,7 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.inference import profile
 from cotenant.inference.networks import Network
-from cotenant.inference.sharing import idle_share, shared_slowdown
+from cotenant.inference.sharing import corrected_idle_share, idle_share, shared_slowdown
 from cotenant.inference.topology import Features, Indexes
 
 # The network is quickest, and its memory bounded, on about this many edges at a time.
@@ -83,7 +83,7 @@ def predict_groups(network: Network, profiles: Floats, background: Floats | None
         if jobs > 1:
             factors = np.exp(corrections(network, profiles).astype(np.float64))
             np.maximum(formula * factors[:, :, 0], 1.0, out=slowdown[0])
-            idle = idle ** (_total(factors[:, :, 1]) / jobs)
+            idle = np.maximum(corrected_idle_share(idle, _total(factors[:, :, 1]) / jobs), 0.0)
         reach = _slowdown_reach(columns, formula, None if background is None else load)
         np.maximum(slowdown[0] * np.exp(reach * _OUTWARDS), 1.0, out=slowdown[1:])
 

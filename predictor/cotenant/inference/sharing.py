@@ -3,6 +3,7 @@
 import numpy as np
 
 from cotenant.costs.amount import Floats
+from cotenant.inference.solo import Values
 from cotenant.schemas.request import Sharing
 
 # What two jobs at full load cost each other shows in full only near that load; below it, this share does.
@@ -41,3 +42,8 @@ def idle_share(utilization: Floats, background: Floats) -> Floats:
     """The card is idle when all are, and their busy periods are taken to be independent."""
     idle: Floats = (1 - utilization).prod(axis=1, keepdims=True) * (1 - background)
     return idle
+
+
+def corrected_idle_share(idle: Values, exponent: Values) -> Values:
+    """An exponent of 1 changes nothing. The offset lets another one move even a share of zero."""
+    return (idle + 0.01) ** exponent - 0.01
