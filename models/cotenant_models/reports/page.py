@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import get_args
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -99,7 +100,7 @@ def _coverage(main: Element, scores: Scorecard) -> None:
     for case, measure, comparisons in scores.lines():
         if math.isnan(within := coverage_pct(comparisons)):
             continue
-        below = 100 * sum(each.measured < each.low for each in comparisons) / len(comparisons)
+        below = 100 * fmean(each.measured < each.low for each in comparisons if not math.isnan(each.low))
         shares = (f"{abs(share):.0f}%" for share in (below, 100 - within - below, within))
         meter = Element("meter", value=f"{within:.0f}", max="100", low="60", high="80", optimum="90")
         sections.setdefault(CASE_TITLES[case], []).append([title_of(measure), *shares, meter])

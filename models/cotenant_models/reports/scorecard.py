@@ -60,6 +60,9 @@ class Scorecard:
                 self.out_of_memory_foreseen += not groups.fits[0]
             for position, case in enumerate(_cases(run)):
                 for each in compare(engine, run, site=run.site, given_solo=case != "shared_without_solo"):
+                    if each.measure == "memory" and each.low == each.high:
+                        # The job's own solo value, given back as it came, is no interval.
+                        each = each._replace(low=math.nan, high=math.nan)
                     self._comparisons[case, each.measure].append(each)
                     if position == 0:
                         self.as_given.append(each)

@@ -36,6 +36,8 @@ from cotenant_models.training.sites import FAMILIAR, evidence_of, site_record
 
 # Labels inferred from shared runs depend on the fit, so the two take turns this often.
 ROUNDS = 3
+# At a familiarity of 0, which a card without measured sharing has, no gradient reaches the job network.
+FIRST_FAMILIARITY = 0.5
 
 
 @dataclass
@@ -156,6 +158,8 @@ class Fitter:
                 name: torch.tensor(self.earlier_setting(own).sharing_parameters, dtype=torch.float32)
                 for name, own in by_site.items()
             }
+        for start in starts.values() if self.plan.trains_jobs else ():
+            start[0] = float(start[0]) or FIRST_FAMILIARITY
         fit.job.requires_grad_(self.plan.trains_jobs)
         fitted = train_jobs(JobFit(fit.job, starts), lessons, self.plan.job_schedule)
         for name, own in by_site.items():

@@ -9,14 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cotenant.inference.roofline import HOST
 from cotenant_models.networks.operator import OperatorNetwork
 from cotenant_models.training.examples import Batch, Example
 from cotenant_models.training.operator_fit import OperatorFit
+from cotenant_models.training.optimizer import Optimizer
 from cotenant_models.training.site_fit import ROW_NOISE, SPREADS
 from cotenant_models.training.solo_loss import absolute, predict_alone, solo_errors
+
+HEAD = ("from_context", "hidden", "output")
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,11 @@ class HeadSchedule:
     steps: int = 300
     rows_per_step: int = 48
     anchor_nodes_per_step: int = 768
-    learning_rate: float = 4e-3
+    learning_rate: float = 1.5e-2
     site_learning_rate: float = 3e-2
-    anchor_weight: float = 0.05
+    anchor_weight: float = 0.4
     """On the anchors' squared change, against the mean error of a row."""
-    anchor_rows: float = 5.0
+    anchor_rows: float = 12.0
     """Further weight on it, against the summed error: it counts for less as rows accrue."""
     seed: int = 0
 
@@ -59,11 +62,13 @@ def tune_head(
         anchor_targets = network.head(anchor_graph, anchor.context)
     pull = schedule.anchor_weight + schedule.anchor_rows / len(examples)
 
-    # Only the head's weights get a gradient, and Adam passes over the others.
-    optimizer = torch.optim.Adam([{"params": network.parameters()}, {"params": [offsets]}], betas=(0.9, 0.98))
-    rates = [schedule.learning_rate, schedule.site_learning_rate]
-    decay = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, rates, total_steps=schedule.steps, pct_start=0.1, cycle_momentum=False
+    optimizer = Optimizer(
+        nn.ModuleDict({name: getattr(network, name) for name in HEAD}),
+        [offsets],
+        steps=schedule.steps,
+        learning_rate=schedule.learning_rate,
+        site_learning_rate=schedule.site_learning_rate,
+        weight_decay=0,
     )
     for step in range(schedule.steps):
         batch, from_graph, sites = batches[step % len(batches)]
@@ -72,11 +77,7 @@ def tune_head(
         nodes = torch.multinomial(anchor_weights, schedule.anchor_nodes_per_step, replacement=True)
         change = network.head(anchor_graph[nodes], anchor.context[nodes]) - anchor_targets[nodes]
         loss = absolute(errors).sum() / batch.size + pull * change.square().sum(dim=1).mean()
-        loss = loss + ROW_NOISE * offsets.square().sum() / 2 / len(examples)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        decay.step()
+        optimizer.step(loss + ROW_NOISE * offsets.square().sum() / 2 / len(examples))
     fit.sites.update(zip(names, (prior + offsets * SPREADS).detach(), strict=True))
 
 

@@ -13,7 +13,7 @@ from cotenant_models.training.job_fit import JobSchedule
 from cotenant_models.training.operator_fit import OperatorSchedule
 
 # Below these, a network stays as it is and only the site is fitted.
-LEAST_JOBS, LEAST_GROUPS = 16, 30
+LEAST_JOBS, LEAST_GROUPS = 16, 12
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,19 @@ class Plan:
     @property
     def job_schedule(self) -> JobSchedule:
         if not self.trains_jobs:
-            return JobSchedule(steps=80, groups_per_step=64, site_learning_rate=0.05, seed=self.seed)
+            return JobSchedule(
+                steps=80, groups_per_step=64, learning_rate=0, site_learning_rate=0.05, seed=self.seed
+            )
+        # The fewer the groups, the more alike the network has to treat jobs that are alike.
+        noise = max(0.65 / self.groups**0.5, 0.02)
         return JobSchedule(
-            steps=min(200 + 2 * self.groups, 2000),
-            site_learning_rate=0.03,
-            weight_decay=0.05 if self.from_scratch else 0,
+            steps=min(200 + self.groups, 1400),
+            groups_per_step=128,
+            learning_rate=0.015,
+            site_learning_rate=0.01,
+            weight_decay=0.2,
+            noise=noise,
+            embedding_noise=0.05 + 2.5 * noise,
             seed=self.seed,
         )
 

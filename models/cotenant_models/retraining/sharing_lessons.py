@@ -12,7 +12,7 @@ from cotenant_models.training.job_fit import Lesson
 # A run counts as 1 when asked with its jobs' solo values, and as this much when asked without.
 WITHOUT_SOLO = 0.3
 # What was predicted for a site before it was measured counts as this many runs, and this share of its own.
-PRIOR_RUNS, PRIOR_SHARE = 10, 0.05
+PRIOR_RUNS, PRIOR_SHARE = 5, 0.05
 # The anchors of all other sites together, against the user's runs.
 OTHER_SITES_SHARE = 0.5
 
