@@ -33,11 +33,10 @@ LIMITS = {
 def against_pytorch(name, graph):
     module = build_weightless(ZOO[name].build)
     pairs = {"parameters": (graph.parameter_count, sum(weight.numel() for weight in module.parameters()))}
-    # Without cuDNN, PyTorch unrolls a recurrent layer: slowly, and keeping other tensors than the kernel.
+    # Without cuDNN, PyTorch unrolls a recurrent layer, and keeps other tensors than the kernel does.
     recurrent = any(node.op in RECURRENT for node in graph.nodes)
-    sizes = dict.fromkeys(graph.sizes, 35) if recurrent else graph.default_sizes
-    ours = summarize(graph, batch_size=BATCH_SIZE, sizes=sizes)
-    theirs = count_with_pytorch(module, ZOO[name].example(BATCH_SIZE, sizes, device="meta"))
+    ours = summarize(graph, batch_size=BATCH_SIZE)
+    theirs = count_with_pytorch(module, ZOO[name].example(BATCH_SIZE, device="meta"))
     pairs["forward FLOPs"] = ours.forward_flops, theirs.forward_flops
     pairs["backward FLOPs"] = ours.backward_flops, theirs.backward_flops
     if not recurrent:

@@ -14,8 +14,9 @@ from cotenant.graphs.graph import Axis, Dim, Graph, SizeRange, concrete
 Probe = Callable[[int, Mapping[Axis, int]], Graph]
 Formulas = dict[tuple[int, int], Dim]
 
-# A model that takes this many times its own size is taken to have no upper limit.
-_FAR: dict[Axis, int] = {"seq_len": 256, "image_size": 8}
+# A model that takes this many times its own size is taken to have no upper limit. Images stay nearer:
+# a model that is rebuilt for each size computes tables that grow with the fourth power of the side.
+_FAR: dict[Axis, int] = {"seq_len": 256, "image_size": 3}
 
 
 def fit_graph(probe: Probe, *, sizes: Mapping[Axis, int], batch_size: int = 2) -> Graph:
@@ -152,7 +153,7 @@ class _AxisProber:
 
     def _maximum(self, step: int) -> int | None:
         far = self._default * _FAR[self._axis]
-        if self._at(far):
+        if any(graph and size >= far for size, graph in self._graphs.items()) or self._at(far):
             return None
         # The limit is nearly always the length of a table.
         tables = {size for t in self._graph.tensors if t.role != "activation" for size in t.shape}
