@@ -51,10 +51,13 @@ def markdown(figures: Mapping[str, Any]) -> str:
     )
     return f"""\
 Errors are mean absolute percentage errors of the step time. In every figure, the workload's architecture is
-left out of the fit of the links and of the intervals, in all sources. The cluster is not left out. The 10
-configurations are drawn uniformly, {figures["draws"]} times ({figures["goodput_draws"]} for goodput).
-Goodput is the mean over every measured placement and three stages of training, against the best batch
-size and accumulation in the measured table, interpolated between its batch sizes.
+left out of the fit of the links and of the intervals, in all sources. The cluster is not left out. The
+operator network saw none of Pollux's rows, though it saw ResNets and BERT on other cards.
+
+The 10 configurations are drawn uniformly, {figures["draws"]} times ({figures["goodput_draws"]} for goodput).
+Goodput is the mean over every measured placement and three stages of training, against the best batch size
+and accumulation in the measured table, interpolated between its batch sizes. The figures given a one-GPU step
+are over the rows on several GPUs that have one at their batch size.
 
 {pollux}
 
