@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cotenant.bundles.contents import Card
 from cotenant.errors import InputError
 from cotenant.inference.engine import Engine
+from cotenant.schemas.request import Solo
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row, Run
-from cotenant_models.training.groups import with_solo_from
+from cotenant_models.training.groups import with_solo_from, without_solo
 
 
 @dataclass
@@ -52,13 +54,36 @@ def is_parallel(run: Run) -> bool:
 def completed(runs: Sequence[Run]) -> list[Run]:
     """Each run in one form, with the solo values that other runs give for its jobs."""
     runs = [replace(run, rows=tuple(map(_plain, run.rows))) for run in runs]
-    return with_solo_from(map(_own_load, runs), runs)
+    lone = [_own_load(run) for run in runs if len(run.rows) == 1]
+
+    def filled(*timed_loader: bool) -> list[Run]:
+        usable = (r for r in lone if r.rows[0].timed_loader in timed_loader or not r.rows[0].step_time_ms)
+        return with_solo_from(usable, runs)
+
+    def chosen(without_loader: Row, with_loader: Row, with_either: Row) -> Row:
+        """A slowdown is a ratio of two times that were taken in the same way."""
+        row = with_either
+        if row.step_time_ms:
+            row = with_loader if row.timed_loader else without_loader
+        return replace(row, job=without_solo(row.job)) if row.job.solo == Solo() else row
+
+    forms = zip(filled(False), filled(True), filled(False, True), strict=True)
+    return [replace(a, rows=tuple(map(chosen, a.rows, b.rows, c.rows))) for a, b, c in forms]
 
 
 def rows_by_table(runs: Sequence[Run]) -> Counter[str]:
     """By the file's name alone: a bundle is passed on, and should not show its maker's folders."""
     origins = (row.origin or "runs, row" for run in runs for row in run.rows)
     return Counter(Path(origin.rpartition(", row")[0]).name for origin in origins)
+
+
+def reuse_warnings(card: Card, runs: Sequence[Run]) -> list[str]:
+    trained_on = {source.name for source in card.sources}
+    return [
+        f"warning: bundle {card.version} was trained on a table named {name}. Those runs flatter it."
+        for name in rows_by_table(runs)
+        if name in trained_on
+    ]
 
 
 def _plain(row: Row) -> Row:

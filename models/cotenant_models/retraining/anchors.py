@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from cotenant.bundles.contents import Calibration
 from cotenant.errors import InputError
 from cotenant.inference.engine import Engine
 from cotenant.inference.profile import STEP_MS
@@ -82,10 +81,16 @@ class Anchors:
                     examples.append(self._maker.make(Run(str(random.choice(gpus)), (Row(laid_out),))))
         return examples
 
-    def places(self, own: Sequence[Place]) -> list[Place]:
-        """Where the parent's answers about sharing should last: at other sites than these, and at none."""
-        retrained = {site for site, _, _ in own}
-        return [place for place in _measured_places(self._parent.calibration) if place[0] not in retrained]
+    @property
+    def places(self) -> list[Place]:
+        """Where the parent had sharing measured. Elsewhere it answers without the job network."""
+        calibration = self._parent.calibration
+        return [
+            (name, gpu, sharing)
+            for name, site in ((None, calibration.population), *calibration.sites.items())
+            for sharing, gpus in site.evidence.sharing.items()
+            for gpu in gpus
+        ]
 
     def groups(self, place: Place) -> list[GroupExample]:
         """Random pairs and triples, labelled with the parent's predictions."""
@@ -119,9 +124,3 @@ class Anchors:
                 groups, answers.slowdown, answers.device_utilization_pct, strict=True
             ):
                 yield GroupExample(run, group, slowdowns[:, 0], 0.0, busy[0] / 100)
-
-
-def _measured_places(calibration: Calibration) -> Iterator[Place]:
-    for name, site in ((None, calibration.population), *calibration.sites.items()):
-        for sharing, gpus in site.evidence.sharing.items():
-            yield from ((name, gpu, sharing) for gpu in gpus)

@@ -11,15 +11,22 @@ from cotenant_models.retraining.holdout import group_of
 
 # With this many distinct groups of jobs held out, an interval is halfway from the earlier one to their own.
 HALFWAY_GROUPS = 12
+# Until a shared card's utilization is measured only physics bounds it, which gives no width to move from.
+_FIRST_UTILIZATION_BAND = Band(low=(0.25, 0), high=(0.25, 0))
 
 
 def site_bands(scores: Scorecard, site: str, earlier: dict[Quantity, Band]) -> dict[Quantity, Band]:
     """`earlier` has the bands that the site had before, as an unknown site if it is new."""
     evidence = _evidence(scores)
-    bands = {}
+    bands: dict[Quantity, Band] = {}
     for quantity, band in earlier.items():
         sources = ([each for each in source if each.run.site == site] for source in evidence[quantity])
-        bands[quantity] = blended(band, _first_ample(list(sources)))
+        comparisons = _first_ample(list(sources))
+        if quantity == "device_utilization" and band.low[0] >= 1:
+            ample = _groups(comparisons) >= HALFWAY_GROUPS / 2
+            bands[quantity] = blended(_FIRST_UTILIZATION_BAND, comparisons) if ample else band
+        else:
+            bands[quantity] = blended(band, comparisons)
     return bands
 
 

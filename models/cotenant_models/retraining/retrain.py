@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import cast
 
 import torch
 
@@ -162,7 +163,7 @@ class Retraining:
             earlier = [*self._fitter.earlier_setting(own).solo_bands.items()]
             shared = list(filter(teaches_sharing, own))
             sharing = self._fitter.earlier_setting(shared).sharing_bands.items() if shared else ()
-            bands[name] = site_bands(self.new, name, dict([*earlier, *sharing]))
+            bands[name] = site_bands(self.new, name, cast(dict[Quantity, Band], dict([*earlier, *sharing])))
         return bands
 
 

@@ -1,5 +1,6 @@
 """What the job level learns from: the user's shared runs, and anchors for all that they do not cover."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,10 +25,6 @@ def teaches_sharing(run: Run) -> bool:
     return len(run.rows) > 1 and run.status == "ok" and measured
 
 
-def places_of(runs: Sequence[Run]) -> list[Place]:
-    return list(dict.fromkeys((run.site, run.gpu, run.sharing) for run in runs))
-
-
 def measured_lessons(engine: Engine, runs: Sequence[Run]) -> Iterator[Lesson]:
     for run in map(_with_device_utilization, runs):
         has_solo = any(row.job.solo for row in run.rows)
@@ -46,11 +43,12 @@ def measured_lessons(engine: Engine, runs: Sequence[Run]) -> Iterator[Lesson]:
 
 def anchor_lessons(anchors: Anchors, runs: Sequence[Run], *, for_other_sites: bool) -> Iterator[Lesson]:
     """Other sites need anchors only when the network itself may change."""
-    own = places_of(runs)
-    for place in own:
-        count = sum((run.site, run.gpu, run.sharing) == place for run in runs)
-        yield from _lessons(anchors, place, place[0], PRIOR_RUNS + PRIOR_SHARE * count)
-    others = anchors.places(own) if for_other_sites else []
+    counts = Counter[Place]((run.site, run.gpu, run.sharing) for run in runs)
+    sites = {run.site for run in runs}
+    # A site's sharing parameters also serve the cards and modes that it measured earlier.
+    for place in dict.fromkeys([*counts, *(place for place in anchors.places if place[0] in sites)]):
+        yield from _lessons(anchors, place, place[0], PRIOR_RUNS + PRIOR_SHARE * (counts[place] or len(runs)))
+    others = [place for place in anchors.places if place[0] not in sites] if for_other_sites else []
     for place in others:
         yield from _lessons(anchors, place, None, OTHER_SITES_SHARE * len(runs) / len(others))
 

@@ -169,6 +169,13 @@ def test_solo_columns_are_runs_unless_the_table_has_those(lab):
     assert (found.rows[0].job, found.rows[0].step_time_ms) == (lab.jobs()[1], 50)
 
 
+def test_a_slowdown_needs_times_taken_in_the_same_way(lab):
+    first, second = lab.jobs()[:2]
+    runs = [lab.run(first, second), lab.run(first), *lab.edited([lab.run(second)], timed_loader=True)]
+    solos = [row.job.solo for row in completed(runs)[0].rows]
+    assert (solos[0].step_time_ms, solos[1]) == (runs[1].rows[0].step_time_ms, None)
+
+
 def test_own_graphs_get_names_and_a_taken_name_keeps_its_graph(lab, tmp_path):
     def saved(path, width):
         path.parent.mkdir(exist_ok=True)

@@ -72,7 +72,7 @@ def evaluate(
 
 
 def _warnings(engine: "BundleEngine", runs: Sequence["Run"]) -> Iterator[str]:
-    from cotenant_models.reports.measured import rows_by_table
+    from cotenant_models.reports.measured import reuse_warnings
 
     devices = {(run.gpu, run.sharing, run.site, len(run.rows), bool(run.background)): None for run in runs}
     notices = (
@@ -81,6 +81,4 @@ def _warnings(engine: "BundleEngine", runs: Sequence["Run"]) -> Iterator[str]:
         for notice in engine.setting(gpu, sharing, site).notices(jobs, background=background)
     )
     yield from (f"warning: {notice.code}: {notice.message}" for notice in dict.fromkeys(notices))
-    trained_on = {source.name for source in engine.bundle.card.sources}
-    for name in filter(trained_on.__contains__, rows_by_table(runs)):
-        yield f"warning: the bundle was trained on a table named {name}. Errors on those runs flatter it."
+    yield from reuse_warnings(engine.bundle.card, runs)

@@ -40,7 +40,7 @@ def train(
     """Fit a bundle to measured runs. Exits with 1, and writes none, if it would be worse than the old one."""
     from cotenant.bundles.folder import write_bundle
     from cotenant.inference.predictor import Predictor, engine_of
-    from cotenant_models.reports.measured import read_measured
+    from cotenant_models.reports.measured import read_measured, reuse_warnings
     from cotenant_models.reports.summary import summarize
     from cotenant_service.cli.error_table import check_report, print_summary, say
 
@@ -48,6 +48,7 @@ def train(
     _check_out(out)
     engine = engine_of(Predictor(bundle, gpu_catalog=gpu_catalog))
     measured = read_measured(tables, engine, site=site)
+    measured.notices += reuse_warnings(engine.bundle.card, measured.runs)
     say([*measured.notices, *measured.problems], on_stderr=True)
     if not measured.runs:
         raise InputError(f"No run has a measurement that can be trained on, so {out} was not written.")
