@@ -136,10 +136,11 @@ def measure(folder: Path, rows: int) -> bool:
             writer.write_table(make_table(rows, start=part * rows))
     large = show(f"{10 * rows:,} rows", score(table, out))
 
+    # CPU time holds on a busy machine, and gives the command no credit for its second thread.
     checks = [
-        ("time / (files + bare network)", base.wall_s / (files.wall_s + network.wall_s), "at most", 3),
-        ("predict in a loop / time", loop.wall_s / base.wall_s, "at least", 20),
-        ("time for ten times the rows / time", large.wall_s / base.wall_s, "at most", 11),
+        ("time / (files + bare network)", base.cpu_s / (files.cpu_s + network.cpu_s), "at most", 3),
+        ("predict in a loop / time", loop.cpu_s / base.cpu_s, "at least", 20),
+        ("time for ten times the rows / time", large.cpu_s / base.cpu_s, "at most", 11),
         ("GB at the peak for ten times the rows", large.peak_mib * 2**20 / 1e9, "at most", 2),
     ]
     met = [value <= target if bound == "at most" else value >= target for _, value, bound, target in checks]
