@@ -1,10 +1,11 @@
 """Every placement policy against Cotenant's, on measured speeds with Philly's arrivals and durations.
 
     python benchmarks/simulation.py MEASUREMENTS mixed --folds DIR...
-    python benchmarks/simulation.py MEASUREMENTS rtx-3090 [--folds DIR...]
+    python benchmarks/simulation.py MEASUREMENTS rtx-3090 [--retrain]
 
 Each DIR is a bundle that was trained without the pairs of one fold, in the folds' order. With none the
 shipped bundle decides, which is fair only on the RTX 3090: it saw Gavel's pairs and none of Lucid's.
+--retrain makes such bundles from the shipped one and Lucid's runs.
 """
 
 import argparse
@@ -21,9 +22,10 @@ from simulation_scenarios import (
     measured,
     philly_jobs,
     predicted,
+    retrained_folds,
 )
 
-from cotenant.bundles.folder import SHIPPED
+from cotenant.bundles.folder import SHIPPED, read_bundle
 from cotenant_models.splits import FOLDS
 from cotenant_service.simulator.policies import policy_named, policy_names
 from cotenant_service.simulator.replay import Simulator
@@ -69,7 +71,9 @@ def main():
     )
     parser.add_argument("measurements", type=Path)
     parser.add_argument("cluster", choices=CLUSTERS)
-    parser.add_argument("--folds", type=Path, nargs=FOLDS)
+    deciding = parser.add_mutually_exclusive_group()
+    deciding.add_argument("--folds", type=Path, nargs=FOLDS)
+    deciding.add_argument("--retrain", action="store_true")
     parser.add_argument(
         "--seeds", type=int, default=10, help="from 0; the policy was developed on 100 and up"
     )
@@ -81,8 +85,10 @@ def main():
 
     philly = philly_jobs(arguments.measurements)
     scenario, truth = measured(cluster, arguments.measurements)
-    folds = arguments.folds
-    belief = HeldOutSpeeds(folds, scenario, truth) if folds else predicted(SHIPPED, scenario, truth)
+    shipped, folds = read_bundle(SHIPPED), [read_bundle(folder) for folder in arguments.folds or ()]
+    if arguments.retrain:
+        folds = list(retrained_folds(shipped, cluster, arguments.measurements))
+    belief = HeldOutSpeeds(folds, scenario, truth) if folds else predicted(shipped, scenario, truth)
     for name, load in LOADS.items():
         results = {policy: [] for policy in policy_names()}
         for seed in range(arguments.seeds):
