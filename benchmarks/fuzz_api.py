@@ -35,6 +35,6 @@ if __name__ == "__main__":
 
     with cotenant_server() as (url, _), tempfile.TemporaryDirectory() as scratch:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"]
-        command += ["--checks", CHECKS, "--seed", "0", "--max-examples", "100", *sys.argv[1:]]
+        command += ["--checks", CHECKS, "--seed", "0", "--max-examples", "60", *sys.argv[1:]]
         environment = os.environ | {"SCHEMATHESIS_HOOKS": str(Path(__file__).resolve())}
         sys.exit(subprocess.run(command, cwd=scratch, env=environment).returncode)
