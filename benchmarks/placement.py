@@ -2,13 +2,14 @@
 
     python benchmarks/placement.py
 
-The clusters are synthetic. Times are the best of several calls over HTTP, with warm caches.
+The clusters are synthetic. A time is the server's CPU time for one call over HTTP, the least of several.
 """
 
 import itertools
 import json
 import random
-import time
+from functools import partial
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -43,24 +44,28 @@ def draw_cluster(draw, sizes, residents):
     return devices
 
 
-def best_ms(http, *calls):
+def cpu_ms(server):
+    threads = Path(f"/proc/{server.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+
+
+def best_ms(http, server, *calls):
     """The calls take turns, so that a busy machine slows all alike."""
     bodies, times = [(path, json.dumps(body)) for path, body in calls], []
     for path, body in bodies * CALLS:
-        began = time.perf_counter()
+        began = cpu_ms(server)
         http.post(path, content=body).raise_for_status()
-        times.append(1000 * (time.perf_counter() - began))
+        times.append(cpu_ms(server) - began)
     return np.reshape(times, (CALLS, -1)).min(axis=0)
 
 
-def speed(http):
+def speed(measure):
     for residents in ((0, 1, 2, 3), (3,)):
         cluster = draw_cluster(random.Random(0), [8] * 125, residents)
         devices = [{name: device[name] for name in ("id", "gpu", "jobs")} for device in cluster]
         groups = [{"gpu": device["gpu"], "jobs": [*device["jobs"], NEW_JOB]} for device in devices]
         pairs = [group | {"jobs": [draw_job(random.Random(n)), NEW_JOB]} for n, group in enumerate(groups)]
-        place, same, two = best_ms(
-            http,
+        place, same, two = measure(
             ("/place", {"job": NEW_JOB, "devices": devices}),
             *(("/predict/batch", {"requests": requests}) for requests in (groups, pairs)),
         )
@@ -68,7 +73,7 @@ def speed(http):
         print(f"{place / same:.2f} times a batch of the same groups and {place / two:.2f} times one of pairs")
     cluster = draw_cluster(random.Random(0), [8] * 125, (0, 1, 2, 3))
     for gpus in (4, 16, 64):
-        (took,) = best_ms(http, ("/place", {"job": NEW_JOB, "devices": cluster, "gpu_count": gpus}))
+        (took,) = measure(("/place", {"job": NEW_JOB, "devices": cluster, "gpu_count": gpus}))
         print(f"a set of {gpus} among 1,000 GPUs: {took:.0f} ms")
 
 
@@ -85,8 +90,11 @@ def excess_over_exhaustive(predictor, seed):
 
 
 if __name__ == "__main__":
-    with cotenant_server() as (url, _), httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
-        speed(client)
+    with (
+        cotenant_server() as (url, process),
+        httpx.Client(base_url=url, timeout=300, trust_env=False) as client,
+    ):
+        speed(partial(best_ms, client, process))
     shared = Predictor()
     excess = 100 * np.array([excess_over_exhaustive(shared, seed) for seed in range(SMALL_CLUSTERS)])
     print(f"{SMALL_CLUSTERS} clusters of 12 GPUs: the best set in {(excess < 1e-6).sum()};", end=" ")
