@@ -1,7 +1,7 @@
 PYTHON ?= python3
 MEASUREMENTS ?= $(or $(COTENANT_MEASUREMENTS),measurements)
 
-.PHONY: serve test lint
+.PHONY: serve test lint zoo bundle accuracy
 
 serve: .venv-serve/.installed
 	.venv-serve/bin/cotenant serve $(ARGS)
@@ -14,6 +14,15 @@ lint: .venv/.installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+zoo: .venv/.installed
+	.venv/bin/cotenant zoo build
+
+bundle: .venv/.installed
+	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" $(ARGS)
+
+accuracy: .venv/.installed
+	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" --study docs/accuracy.md $(ARGS)
 
 # Serving needs no torch, so it has a small environment of its own.
 .venv-serve/.installed: pyproject.toml
