@@ -5,6 +5,9 @@ import math
 from cotenant.costs.amount import elements
 from cotenant.costs.operation import Cost, Geometry, Operation, Rule
 
+# cuDNN's workspace holds its operands in another layout, and about this much more (chosen on pepr's rows).
+WORKSPACE_BYTES = 64 * 2**20
+
 
 def convolution(operation: Operation) -> Cost:
     """FLOPs = 2 x weights x positions, where positions are the output's, or the input's when transposed."""
@@ -19,8 +22,10 @@ def convolution(operation: Operation) -> Cost:
     moved = x.bytes + weight.bytes + y.bytes
     gradients = x.grad + weight.grad
     bias_gradient = any(operand.grad for operand in bias)
+    kind = _kind(operation, groups, transposed)
+    workspace = 0 if kind == "depthwise_conv" else moved + WORKSPACE_BYTES
     return Cost(
-        kind=_kind(operation, groups, transposed),
+        kind=kind,
         flops=flops,
         backward_flops=gradients * flops,
         # cuDNN leaves the bias to a kernel of its own.
@@ -29,6 +34,8 @@ def convolution(operation: Operation) -> Cost:
         kernels=1 + len(bias),
         backward_kernels=gradients + bias_gradient,
         saved_inputs=(0, 1),
+        scratch_bytes=workspace,
+        backward_scratch_bytes=workspace,
         geometry=Geometry(
             rows=elements(y.shape[-spatial:]),
             width=y.extent(-spatial - 1) / groups,
