@@ -44,10 +44,12 @@ JOBS: dict[str, dict[str, object]] = {
         for name, value in PRECISIONS.items()
     },
     "t5": {"model": "transformers/t5-small@1024", "optimizer": "adam"},
-    # Reversible layers recompute their activations, as checkpointing does.
+    # Reversible layers recompute their activations, as checkpointing does, but outside autocast: all except
+    # the first forward pass runs in TF32.
     "reformer": {
         "model": "transformers/reformer@4096",
         "optimizer": "adam",
+        "precision": "tf32",
         "activation_checkpointing": True,
     },
     "whisper": {"model": "transformers/whisper-tiny-classifier@3000", "optimizer": "adam"},
