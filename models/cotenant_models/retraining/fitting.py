@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cotenant.bundles.contents import Calibration, Evidence, Site
+from cotenant.bundles.contents import Calibration, Evidence, Site, Situation
 from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, Bundle
 from cotenant.gpus.catalog import Catalog
 from cotenant.inference.engine import Engine, GraphSource
@@ -36,6 +36,7 @@ from cotenant_models.training.sites import FAMILIAR, evidence_of, site_record
 
 # Labels inferred from shared runs depend on the fit, so the two take turns this often.
 ROUNDS = 3
+_MEASURED: tuple[Situation, ...] = ("known_site", "unknown_site")
 # At a familiarity of 0, which a card without measured sharing has, no gradient reaches the job network.
 FIRST_FAMILIARITY = 0.5
 
@@ -110,7 +111,7 @@ class Fitter:
             physics = site_record(torch.zeros(len(SOLO_PARAMETERS)), FAMILIAR, Evidence())
             # Such networks know no more of another site than the parent does of a card that nobody measured.
             bands = {
-                quantity: dict.fromkeys(situations, situations["unmeasured_gpu"])
+                quantity: situations | dict.fromkeys(_MEASURED, situations["unmeasured_gpu"])
                 for quantity, situations in fit.calibration.bands.items()
                 if "unmeasured_gpu" in situations
             }

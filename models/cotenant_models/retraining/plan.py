@@ -13,7 +13,7 @@ from cotenant_models.training.job_fit import JobSchedule
 from cotenant_models.training.operator_fit import OperatorSchedule
 
 # Below these, a network stays as it is and only the site is fitted.
-LEAST_JOBS, LEAST_GROUPS = 16, 12
+LEAST_JOBS, LEAST_GROUPS = 16, 4
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from cotenant_models.training.job_fit import Lesson
 
 # A run counts as 1 when asked with its jobs' solo values, and as this much when asked without.
 WITHOUT_SOLO = 0.3
-# What was predicted for a site before it was measured counts as this many runs, and this share of its own.
-PRIOR_RUNS, PRIOR_SHARE = 5, 0.05
+# What was predicted for a site before it was measured counts as a few runs, and as this share of its own.
+PRIOR_SHARE = 0.05
 # The anchors of all other sites together, against the user's runs.
 OTHER_SITES_SHARE = 0.5
 
@@ -47,7 +47,8 @@ def anchor_lessons(anchors: Anchors, runs: Sequence[Run], *, for_other_sites: bo
     sites = {run.site for run in runs}
     # A site's sharing parameters also serve the cards and modes that it measured earlier.
     for place in dict.fromkeys([*counts, *(place for place in anchors.places if place[0] in sites)]):
-        yield from _lessons(anchors, place, place[0], PRIOR_RUNS + PRIOR_SHARE * (counts[place] or len(runs)))
+        count = counts[place] or len(runs)
+        yield from _lessons(anchors, place, place[0], min(max(count / 5, 2), 5) + PRIOR_SHARE * count)
     others = [place for place in anchors.places if place[0] not in sites] if for_other_sites else []
     for place in others:
         yield from _lessons(anchors, place, None, OTHER_SITES_SHARE * len(runs) / len(others))

@@ -6,7 +6,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
+import numpy as np
+
 from cotenant.inference.engine import Engine
+from cotenant.inference.profile import UTILIZATION
+from cotenant.inference.sharing import idle_share
 from cotenant.schemas.request import Solo
 from cotenant.table.runs import Row, Run
 from cotenant_models.evaluation.comparisons import predict_run
@@ -16,6 +20,7 @@ from cotenant_models.training.groups import is_shared, without_solo
 
 _INCIDENTAL = {"id", "solo", "remaining_steps", "max_slowdown"}
 _NO_SOLO = Solo()
+_SCALES = np.geomspace(1 / 8, 8, 129)[:, None]
 
 
 def job_key(run: Run, row: Row) -> Hashable:
@@ -68,13 +73,14 @@ def _is_informative(run: Run) -> bool:
     def adds_something(row: Row) -> bool:
         solo = row.job.solo or _NO_SOLO
         memory = row.memory_mib or run.device_memory_mib or run.status == "oom"
-        return bool((row.step_time_ms and not solo.step_time_ms) or (memory and not solo.memory_mib))
+        busy = run.device_utilization_pct is not None and solo.utilization_pct is None
+        return bool((row.step_time_ms and not solo.step_time_ms) or (memory and not solo.memory_mib) or busy)
 
     return any(map(adds_something, run.rows))
 
 
 def _inferred(engine: Engine, run: Run) -> Iterator[Run]:
-    """For jobs never measured alone: the step time less the predicted slowdown, and a share of the memory.
+    """For jobs never measured alone: the step time less the predicted slowdown, and shares of the card.
 
     The memory that no job accounts for is divided in proportion to the predictions.
     """
@@ -91,6 +97,7 @@ def _inferred(engine: Engine, run: Run) -> Iterator[Run]:
     whole = engine.catalog.resolve(run.gpu).memory_mib if ran_out else run.device_memory_mib
     rest = (_jobs_memory_mib(run, whole) or 0) - sum(filter(None, known))
     expected = sum(mib for mib, given in zip(predicted, known, strict=True) if not given)
+    busy = _utilizations(run, [profile.values[UTILIZATION.start] for profile in profiles])
     for at, (row, solo) in enumerate(zip(run.rows, solos, strict=True)):
         share = rest * predicted[at] / expected if rest > 0 and not known[at] else None
         if ran_out:
@@ -101,7 +108,22 @@ def _inferred(engine: Engine, run: Run) -> Iterator[Run]:
         if row.step_time_ms and not solo.step_time_ms:
             step_ms = row.step_time_ms / float(groups.slowdown[0, at, 0])
         own = None if solo.memory_mib or share else row.memory_mib
-        yield _alone(run, row, step_ms, own or share, None, keep_kind=own is not None)
+        yield _alone(run, row, step_ms, own or share, busy[at], keep_kind=own is not None)
+
+
+def _utilizations(run: Run, predicted: list[float]) -> list[float | None]:
+    """For jobs with no reading of their own: the predicted ones, scaled alike to match the card's."""
+    unknown = np.array([(row.job.solo or _NO_SOLO).utilization_pct is None for row in run.rows])
+    if run.device_utilization_pct is None:
+        return [None] * len(unknown)
+    scaled = np.minimum(np.where(unknown, _SCALES, 1) * predicted, 1)
+    background = np.array([[run.background.utilization_pct / 100 if run.background else 0]])
+    misfit = np.abs(100 * (1 - idle_share(scaled, background)[:, 0]) - run.device_utilization_pct)
+    # A full card says little about either job, so among readings that fit, the nearest prediction stands.
+    best = scaled[np.argmin(np.maximum(misfit, 1) + np.abs(np.log(_SCALES[:, 0])))]
+    return [
+        100 * float(share) if is_unknown else None for share, is_unknown in zip(best, unknown, strict=True)
+    ]
 
 
 def _jobs_memory_mib(run: Run, device_mib: float | None) -> float | None:
