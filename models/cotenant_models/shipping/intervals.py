@@ -1,21 +1,24 @@
 """The shipped intervals, from the trials' held-out errors, and a check of their coverage."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from cotenant.bundles.contents import Band, Calibration, Quantity, Situation
+from cotenant.gpus.catalog import Catalog
+from cotenant.inference import setting
 from cotenant_models.evaluation.bands import fit_band
 from cotenant_models.shipping.corpus import flagged
-from cotenant_models.shipping.recipe import kind_of
 from cotenant_models.shipping.trials import Scored
 
 SITUATIONS: tuple[Situation, ...] = get_args(Situation)
 QUANTITIES: tuple[Quantity, ...] = ("step_time", "memory", "utilization", "slowdown_given_solo", "slowdown")
 # With fewer held-out rows than this, a site takes the band of known sites in general.
 ROWS_FOR_OWN_BAND = 60
-# A rung with less evidence is at least this much wider than the one before it, whatever few campaigns say.
+# A situation with less evidence is at least this much wider than the one before, whatever few campaigns say.
 LEAST_WIDENING = 1.05
+_CATALOG = Catalog()
 
 
 class Bands(NamedTuple):
@@ -46,15 +49,14 @@ def quantity_of(scored: Scored) -> Quantity | None:
 
 
 def situation_of(scored: Scored) -> Situation:
-    return "known_site" if scored.known_site else "unknown_site" if scored.measured_gpu else "unmeasured_gpu"
+    gpu = _CATALOG.resolve(scored.comparison.run.gpu)
+    return setting.situation_of(gpu, known_site=scored.known_site, measured_gpu=scored.measured_gpu)
 
 
 def weights_of(scored: Sequence[Scored]) -> list[float]:
-    """Each source counts the same, and within it each campaign: rows of one campaign err together."""
-    keys = [(kind_of(each.comparison.run), each.comparison.run.site) for each in scored]
-    rows = Counter(keys)
-    campaigns = Counter(kind for kind, _ in rows)
-    return [1 / (rows[key] * campaigns[key[0]]) for key in keys]
+    """A campaign counts as the square root of its rows, since the rows of one campaign err together."""
+    rows = Counter(each.comparison.run.site for each in scored)
+    return [rows[each.comparison.run.site] ** -0.5 for each in scored]
 
 
 def grouped(scored: Sequence[Scored]) -> Iterator[tuple[Quantity, Situation, list[Scored]]]:
@@ -70,13 +72,16 @@ def fit_bands(scored: Sequence[Scored]) -> Bands:
     bands = Bands({quantity: {} for quantity in QUANTITIES}, {})
     groups = {(quantity, situation): rows for quantity, situation, rows in grouped(scored)}
     for quantity in QUANTITIES:
-        known, *unknown = (groups[quantity, situation] for situation in SITUATIONS)
+        known, *unknown, other_maker = (groups[quantity, situation] for situation in SITUATIONS)
         # Few campaigns were left out in either way, so both kinds are pooled.
         pooled = [each for rows in unknown for each in rows]
         general = bands.general[quantity]
         general["known_site"] = _fit(known)
-        general["unknown_site"] = _at_least(_fit(pooled), general["known_site"])
-        general["unmeasured_gpu"] = _at_least(general["unknown_site"], general["unknown_site"])
+        typical = statistics.median(each.comparison.covariate for each in pooled)
+        general["unknown_site"] = _at_least(_fit(pooled), general["known_site"], typical)
+        general["unmeasured_gpu"] = _at_least(general["unknown_site"], general["unknown_site"], typical)
+        widest = _fit(other_maker) if other_maker else general["unmeasured_gpu"]
+        general["other_maker"] = _at_least(widest, general["unmeasured_gpu"], typical)
         for site, rows in Counter(str(each.comparison.run.site) for each in known).items():
             if rows >= ROWS_FOR_OWN_BAND:
                 own = [each for each in known if each.comparison.run.site == site]
@@ -102,8 +107,12 @@ def _fit(scored: Sequence[Scored]) -> Band:
     return fit_band([each.comparison for each in scored], weights_of(scored))
 
 
-def _at_least(band: Band, floor: Band) -> Band:
+def _at_least(band: Band, floor: Band, covariate: float) -> Band:
+    """Widens each side that falls short of the floor at this covariate."""
+
     def side(own: tuple[float, float], least: tuple[float, float]) -> tuple[float, float]:
+        if own[0] + own[1] * covariate >= LEAST_WIDENING * (least[0] + least[1] * covariate):
+            return own
         constant, slope = (round(max(a, LEAST_WIDENING * b), 6) for a, b in zip(own, least, strict=True))
         return constant, slope
 

@@ -11,7 +11,7 @@ from cotenant.table.runs import Run
 from cotenant_models.evaluation.comparisons import Measure, compare
 from cotenant_models.shipping import baselines
 from cotenant_models.shipping.corpus import Corpus, flagged, one_gpu_runs
-from cotenant_models.shipping.tasks import Task
+from cotenant_models.shipping.tasks import Task, is_amd
 from cotenant_models.shipping.trials import Scored
 from cotenant_models.training.examples import ExampleMaker
 from cotenant_models.training.groups import GroupExample, group_example
@@ -20,7 +20,7 @@ from cotenant_models.training.groups import GroupExample, group_example
 def outside_tasks(corpus: Corpus, engine: Engine) -> Iterator[Task]:
     """No site is given: the bundle knows none of these."""
     neusight = _alone(corpus, engine, one_gpu_runs("neusight", corpus.folder))
-    nvidia = [each for each in neusight if not each.comparison.run.gpu.startswith("mi")]
+    nvidia = [each for each in neusight if not is_amd(each.comparison.run)]
     yield Task("step time, never trained on (neusight, NVIDIA)", nvidia, 12)
     yield Task(
         "step time, never trained on (neusight, AMD)", [each for each in neusight if each not in nvidia]

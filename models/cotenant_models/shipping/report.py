@@ -61,8 +61,10 @@ def task_table(shown: Iterable[Task]) -> str:
     for task in sorted(shown, key=lambda task: _ORDER.index(task.scored[0].comparison.measure)):
         errors = task.errors
         target = f"{task.target:g}{' missed' if errors.mean > task.target else ''}" if task.target else ""
+        # A second decimal where one would hide on which side of the target the figure is.
+        mean = f"**{errors.mean:.{2 if round(errors.mean, 1) == task.target else 1}f}**"
         baselines = task.baseline("plain"), task.baseline("trees")
-        rows.append((task.name, errors.rows, f"**{errors.mean:.1f}**", *errors[2:], *baselines, target))
+        rows.append((task.name, errors.rows, mean, *errors[2:], *baselines, target))
     header = ["task", "rows", "mean", "median", "90th", "max", "plain", "trees", "target"]
     return _table(header if any(row[-1] for row in rows) else header[:-1], rows)
 
@@ -122,7 +124,7 @@ def _coverage_table(banded: Sequence[tuple[Scored, Bands]]) -> str:
         "campaigns",
         "rows",
         "rows covered, %",
-        "balanced, %",
+        "weighted, %",
         "median interval",
     ]
     return _table(header, rows)

@@ -66,6 +66,10 @@ def of_kind(*kinds: str, unless: str = "") -> Callable[[Run], bool]:
     return lambda run: kind_of(run) in kinds and not flagged(run, unless)
 
 
+def is_amd(run: Run) -> bool:
+    return run.gpu.startswith("mi")
+
+
 def at_gavel(card: str = "", *, unless: str = "black_box") -> Callable[[Run], bool]:
     return lambda run: str(run.site).startswith(f"gavel-2020-{card}") and not flagged(run, unless)
 
@@ -84,6 +88,8 @@ def cross_validated(trials: Trials) -> Iterator[Task]:
     yield Task("peak allocated memory (pepr)", select(models, "allocated_memory"), 2)
     memory = select(models, "memory", of_kind("milabench", unless="clipped"))
     yield Task("device memory, unseen model (milabench, not clipped)", memory, 7)
+    nvidia = [each for each in memory if not is_amd(each.comparison.run)]
+    yield Task("device memory, the same milabench rows on NVIDIA cards only", nvidia)
     yield Task(
         "device memory, unseen model (gpumemnet CNNs)", select(models, "memory", of_kind("gpumemnet-cnn"))
     )

@@ -13,8 +13,8 @@ FORMAT_VERSION = 1
 Quantity = Literal[
     "step_time", "memory", "utilization", "slowdown", "slowdown_given_solo", "device_utilization"
 ]
-# In order of falling evidence.
-Situation = Literal["known_site", "unknown_site", "unmeasured_gpu"]
+# In order of falling evidence. The last is an unmeasured GPU that is not NVIDIA's.
+Situation = Literal["known_site", "unknown_site", "unmeasured_gpu", "other_maker"]
 Width = Annotated[float, Field(ge=0)]
 
 

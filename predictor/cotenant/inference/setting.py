@@ -21,6 +21,12 @@ class Notice(NamedTuple):
     message: str
 
 
+def situation_of(gpu: GpuSpec, *, known_site: bool, measured_gpu: bool) -> Situation:
+    if known_site or measured_gpu:
+        return "known_site" if known_site else "unknown_site"
+    return "other_maker" if gpu.compute_capability is None else "unmeasured_gpu"
+
+
 class Setting:
     """Compared by identity: the engine makes one for each distinct combination."""
 
@@ -93,7 +99,5 @@ class Setting:
     def _band(self, quantity: Quantity, measured_here: bool, measured: bool) -> Band:
         if measured_here and self._known and quantity in self._known.bands:
             return self._known.bands[quantity]
-        situation: Situation = (
-            "known_site" if measured_here else "unknown_site" if measured else "unmeasured_gpu"
-        )
+        situation = situation_of(self.gpu, known_site=measured_here, measured_gpu=measured)
         return self._calibration.bands.get(quantity, {}).get(situation, _UNBOUNDED)
