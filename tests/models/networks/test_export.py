@@ -1,0 +1,66 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from cotenant import Job
+from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, read_bundle
+from cotenant.gpus.catalog import Catalog
+from cotenant.inference.estimator import Preparer
+from cotenant.inference.groups import complete_graphs
+from cotenant.inference.profile import JOB_FEATURES
+from cotenant.zoo import zoo_graph
+from cotenant_models.networks.eggat import EGGAT, Parts
+from cotenant_models.networks.export import as_numpy, load_networks, network_files
+
+
+@pytest.fixture(scope="module")
+def networks():
+    return load_networks(read_bundle())
+
+
+@pytest.fixture(scope="module", params=["shipped", "exported now"])
+def files(request, networks):
+    return read_bundle().files if request.param == "shipped" else network_files(*networks)
+
+
+def assert_agrees(content, module, inputs, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(content, options)
+    outputs = session.run(None, {i.name: x for i, x in zip(session.get_inputs(), inputs, strict=True)})
+    for actual, expected in zip(outputs, as_numpy(module)(*inputs), strict=True):
+        assert np.abs(expected).max() > 0.01
+        np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("model", ["neumf", "bert-base", "densenet121"])
+def test_the_operator_network_agrees_with_torch(files, networks, model, threads):
+    prepared = Preparer().prepare(zoo_graph(model), Job(model=model, batch_size=8), Catalog().resolve("t4"))
+    assert_agrees(files[OPERATOR_NETWORK], networks[0], prepared.network_input(), threads)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("groups", "jobs"), [(1, 2), (3, 5), (2000, 3)])
+def test_the_job_network_agrees_with_torch(files, networks, groups, jobs, threads):
+    features = np.random.default_rng(0).random((groups * jobs, JOB_FEATURES), dtype=np.float32)
+    assert_agrees(files[JOB_NETWORK], networks[1], (features, complete_graphs(groups, jobs)), threads)
+
+
+def test_the_files_name_no_source_path(files):
+    assert not any(b".py" in files[name] for name in (OPERATOR_NETWORK, JOB_NETWORK))
+
+
+@pytest.mark.parametrize(
+    ("parts", "hears_neighbours", "hears_edges"),
+    [(Parts(), True, True), (Parts(edge_features=False), True, False), (Parts(messages=False), False, False)],
+)
+def test_the_layer_hears_neighbours_and_edges(parts, hears_neighbours, hears_edges):
+    torch.manual_seed(0)
+    layer = EGGAT(8, 3, 2, parts)
+    nodes, edge_index, edges = torch.randn(2, 8), torch.tensor([[0, 1, 1], [0, 0, 1]]), torch.randn(3, 3)
+    first = layer(nodes, edge_index, edges)[0]
+    other_neighbour = torch.stack([nodes[0], -nodes[1]])
+    assert torch.equal(first, layer(other_neighbour, edge_index, edges)[0]) != hears_neighbours
+    assert torch.equal(first, layer(nodes, edge_index, -edges)[0]) != hears_edges

@@ -1,0 +1,71 @@
+"""The rebuild on the real measurements of the zoo's own models, with a token amount of training."""
+
+from dataclasses import replace
+
+import pytest
+from rich.progress import Progress
+
+from cotenant_models.shipping import holdouts
+from cotenant_models.shipping.corpus import Corpus, label
+from cotenant_models.shipping.rebuild import Schedules, run_trials
+from cotenant_models.shipping.trials import Trials
+from cotenant_models.splits import FOLDS, fold_of
+
+
+@pytest.fixture(scope="module")
+def corpus(measurements):
+    return Corpus(measurements)
+
+
+def test_only_sources_that_anyone_may_use_are_trained_on(corpus):
+    expected = {"gavel", "gpumemnet", "milabench", "pepr", "schedtune", "timm", "torchvision"}
+    assert {label(run, "source") for run in corpus.runs} == expected
+
+
+def test_folds_are_fixed():
+    assert [fold_of(name) for name in ("resnet50", "bert-base", "resnet152")] == [0, 2, 4]
+
+
+def test_every_run_is_hidden_from_exactly_one_fold(corpus):
+    models, pairs = holdouts.operator_calibration(corpus), holdouts.job_calibration(corpus)[:FOLDS]
+    assert all(sum(each.hides(run) for each in models) == 1 for run in corpus.solo)
+    assert all(sum(each.hides(run) for each in pairs) == 1 for run in corpus.shared)
+
+
+def test_an_architecture_is_hidden_under_all_its_names(corpus):
+    fold = holdouts.operator_calibration(corpus)[fold_of("resnet50")]
+    trained = {run.rows[0].job.model.partition("@")[0] for run in corpus.solo if fold.trains_on(run)}
+    assert "torchvision/resnet152" in trained
+    assert not trained & {"resnet50", "timm/resnet50", "torchvision/resnet50"}
+
+
+def test_a_pair_is_hidden_in_both_orders(corpus):
+    assert all(
+        holdouts.pair_fold(r) == holdouts.pair_fold(replace(r, rows=r.rows[::-1])) for r in corpus.shared
+    )
+
+
+def test_trials_score_only_what_they_left_out(measurements):
+    corpus = Corpus(measurements)
+
+    def needs_no_capture(run):
+        return all("/" not in row.job.model or row.job.model.startswith("chain/") for row in run.rows)
+
+    chains = [run for run in corpus.solo if label(run, "source") == "gpumemnet"][::60]
+    corpus.solo = [r for r in corpus.solo if label(r, "source") == "gavel" and needs_no_capture(r)] + chains
+    corpus.shared = [run for run in corpus.shared if needs_no_capture(run)][::6]
+    progress, trials = Progress(disable=True), Trials()
+    corpus.prepare(progress)
+    operator = [holdouts.Holdout(holdouts.FINAL), holdouts.operator_calibration(corpus)[3]]
+    job = holdouts.job_calibration(corpus)[FOLDS - 1 : FOLDS + 1]
+    defaults = Schedules()
+    schedules = Schedules(replace(defaults.operator, steps=5), replace(defaults.job, steps=5))
+    run_trials(corpus, trials, operator, job, schedules, progress)
+
+    assert trials.operator[holdouts.FINAL].scored == []
+    for holdout, trial in (
+        (operator[1], trials.operator["model-3"]),
+        *((h, trials.job[h.name]) for h in job),
+    ):
+        assert trial.scored
+        assert not any(holdout.trains_on(each.comparison.run) for each in trial.scored)
