@@ -18,7 +18,7 @@ from cotenant_models.training.solo_loss import absolute, predict_alone, solo_err
 
 @dataclass(frozen=True)
 class OperatorSchedule:
-    steps: int = 8000
+    steps: int = 11_000
     graphs_per_step: int = 10
     rows_per_graph: int = 3
     learning_rate: float = 1.1e-2
