@@ -10,6 +10,7 @@ from cotenant.gpus.catalog import Catalog
 from cotenant.inference import setting
 from cotenant_models.evaluation.bands import fit_band
 from cotenant_models.shipping.corpus import flagged
+from cotenant_models.shipping.tasks import is_amd
 from cotenant_models.shipping.trials import Scored
 
 SITUATIONS: tuple[Situation, ...] = get_args(Situation)
@@ -76,7 +77,8 @@ def fit_bands(scored: Sequence[Scored]) -> Bands:
         # Few campaigns were left out in either way, so both kinds are pooled.
         pooled = [each for rows in unknown for each in rows]
         general = bands.general[quantity]
-        general["known_site"] = _fit(known)
+        # The one site with another maker's card has its own band, and would widen everyone else's.
+        general["known_site"] = _fit([each for each in known if not is_amd(each.comparison.run)])
         typical = statistics.median(each.comparison.covariate for each in pooled)
         general["unknown_site"] = _at_least(_fit(pooled), general["known_site"], typical)
         general["unmeasured_gpu"] = _at_least(general["unknown_site"], general["unknown_site"], typical)
