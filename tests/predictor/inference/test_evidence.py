@@ -52,13 +52,16 @@ def test_an_operator_without_a_rule_is_named(tmp_path):
     assert "fft" in warning.message
 
 
-def test_less_evidence_means_a_wider_interval():
-    card = next(gpu for gpu in PREDICTOR.gpus() if gpu.name == "h100-sxm5-80gb")
+@pytest.mark.parametrize(
+    ("gpu", "site", "name"),
+    [("rtx-3090", "timm-pt112-rtx3090", "step_time_ms"), ("h200-sxm5-141gb", "milabench-h200", "memory_mib")],
+)
+def test_less_evidence_means_a_wider_interval(gpu, site, name):
+    card = next(each for each in PREDICTOR.gpus() if each.name == gpu)
     twin = card.model_dump() | {"name": "twin", "aliases": []}
-    replies = [ask(card.name, site="milabench-h100"), ask(card.name), ask(twin)]
-    for name in ("step_time_ms", "memory_mib"):
-        known, unknown, unmeasured = (width(getattr(reply.jobs[0], name)) for reply in replies)
-        assert 1 < known < unknown < unmeasured
+    replies = [ask(gpu, site=site), ask(gpu), ask(twin), ask(twin | {"compute_capability": None})]
+    known, unknown, unmeasured, other_maker = (width(getattr(reply.jobs[0], name)) for reply in replies)
+    assert 1 < known < unknown < unmeasured < other_maker
 
 
 def test_an_unknown_site_gets_the_population():
