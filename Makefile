@@ -20,9 +20,11 @@ zoo: .venv/.installed
 
 bundle: .venv/.installed
 	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" $(ARGS)
+	.venv/bin/python -m cotenant_models.scaling "$(MEASUREMENTS)"
 
 accuracy: .venv/.installed
 	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" --study docs/accuracy.md $(ARGS)
+	.venv/bin/python -m cotenant_models.scaling "$(MEASUREMENTS)"
 
 # Serving needs no torch, so it has a small environment of its own.
 .venv-serve/.installed: pyproject.toml
