@@ -1,11 +1,10 @@
 """An engine together with the bundle that it was built from."""
 
-from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, Bundle
+from cotenant.bundles.folder import Bundle
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import DEFAULT_CACHE_SIZE, Engine
+from cotenant.inference.engine import DEFAULT_CACHE_SIZE, Engine, networks_of
 from cotenant.inference.estimator import Preparer
 from cotenant.inference.models import Models
-from cotenant.inference.networks import JOB_INPUTS, OPERATOR_INPUTS, OnnxNetwork
 
 
 class BundleEngine(Engine):
@@ -24,8 +23,7 @@ class BundleEngine(Engine):
         self.version = bundle.card.version
         self._preparer = preparer or Preparer()
         super().__init__(
-            OnnxNetwork(bundle.files[OPERATOR_NETWORK], OPERATOR_INPUTS),
-            OnnxNetwork(bundle.files[JOB_NETWORK], JOB_INPUTS),
+            *networks_of(bundle),
             bundle.calibration,
             models,
             catalog,

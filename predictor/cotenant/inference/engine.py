@@ -32,6 +32,14 @@ class GraphSource(Protocol):
     def graph(self, model: str) -> Graph: ...
 
 
+def networks_of(bundle: Bundle) -> tuple[Network, Network]:
+    """The operator level and the job level."""
+    return (
+        OnnxNetwork(bundle.files[OPERATOR_NETWORK], OPERATOR_INPUTS),
+        OnnxNetwork(bundle.files[JOB_NETWORK], JOB_INPUTS),
+    )
+
+
 class Engine:
     def __init__(
         self,
@@ -57,9 +65,7 @@ class Engine:
     def of(
         cls, bundle: Bundle, models: GraphSource, catalog: Catalog, *, cache_size: int = DEFAULT_CACHE_SIZE
     ) -> "Engine":
-        operator_network = OnnxNetwork(bundle.files[OPERATOR_NETWORK], OPERATOR_INPUTS)
-        job_network = OnnxNetwork(bundle.files[JOB_NETWORK], JOB_INPUTS)
-        return cls(operator_network, job_network, bundle.calibration, models, catalog, cache_size=cache_size)
+        return cls(*networks_of(bundle), bundle.calibration, models, catalog, cache_size=cache_size)
 
     def setting(self, gpu: str | GpuSpec, sharing: Sharing, site: str | None) -> Setting:
         """Raises `InputError` at `gpu`."""
