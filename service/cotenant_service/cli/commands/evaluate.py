@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cotenant.errors import InputError
+from cotenant_service.cli.options import BundleOption, GpuCatalogOption
 
 if TYPE_CHECKING:
     from cotenant.inference.bundle_engine import BundleEngine
@@ -19,18 +20,13 @@ app = typer.Typer()
 @app.command("evaluate")
 def evaluate(
     tables: Annotated[list[Path], typer.Argument(metavar="TABLE...", help="Tables of measured runs.")],
-    bundle: Annotated[
-        Path | None,
-        typer.Option(envvar="COTENANT_BUNDLE", help="A bundle's folder. By default the shipped one."),
-    ] = None,
+    bundle: BundleOption = None,
     site: Annotated[
         str | None, typer.Option(help="The site of the rows that name none. By default the bundle's.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures for a program.")] = False,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Compare a bundle's predictions with measured runs."""
     from cotenant.inference.predictor import Predictor, engine_of

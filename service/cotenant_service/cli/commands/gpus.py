@@ -1,7 +1,6 @@
 """`cotenant gpus`: the catalog, or what one name means."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from rich.table import Table
 
 from cotenant.gpus import mig
 from cotenant.gpus.catalog import Catalog
+from cotenant_service.cli.options import GpuCatalogOption
 
 app = typer.Typer()
 
@@ -29,9 +29,7 @@ def gpus(
     name: Annotated[
         str | None, typer.Argument(help="A GPU in any usual spelling. Shows its MIG slices too.")
     ] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    gpu_catalog: GpuCatalogOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """List the GPUs that Cotenant knows, or show which one a name means."""

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from cotenant.errors import InputError
+from cotenant_service.cli.options import GpuCatalogOption
 
 app = typer.Typer()
 
@@ -31,9 +32,7 @@ def import_logs(
         float, typer.Option(min=0, help="Seconds to leave out after a job starts or ends on a card.")
     ] = 0,
     site: Annotated[str | None, typer.Option(help="The site of the jobs that name none.")] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Join nvidia-smi, DCGM and PyTorch profiler logs with a list of jobs, into a table to train on."""
     from cotenant.gpus.catalog import Catalog

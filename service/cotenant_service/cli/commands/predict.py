@@ -10,6 +10,7 @@ from cotenant.errors import InputError
 from cotenant.inference.predictor import Predictor
 from cotenant.schemas.batch import Refusal
 from cotenant.schemas.documents import read_document
+from cotenant_service.cli.options import BundleOption, GpuCatalogOption
 from cotenant_service.cli.prediction_table import print_prediction, printable
 from cotenant_service.cli.request_flags import fields_from_text, jobs_from_flags
 
@@ -70,13 +71,8 @@ def predict(
             help="Find the largest batch that fits, for the job with none or else the first.",
         ),
     ] = False,
-    bundle: Annotated[
-        Path | None,
-        typer.Option(envvar="COTENANT_BUNDLE", help="A bundle's folder, in place of the shipped one."),
-    ] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    bundle: BundleOption = None,
+    gpu_catalog: GpuCatalogOption = None,
     graph_store: Annotated[
         Path | None, typer.Option(envvar="COTENANT_GRAPH_STORE", help="The folder of registered graphs.")
     ] = None,

@@ -10,6 +10,8 @@ from typing import Annotated
 
 import typer
 
+from cotenant_service.cli.options import BundleOption, GpuCatalogOption
+
 app = typer.Typer()
 
 
@@ -19,10 +21,7 @@ def score(
     out: Annotated[
         Path, typer.Option(help="A .csv, .tsv, .jsonl or .parquet file; with no ending, a folder of Parquet.")
     ],
-    bundle: Annotated[
-        Path | None,
-        typer.Option(envvar="COTENANT_BUNDLE", help="A bundle's folder. By default the shipped one."),
-    ] = None,
+    bundle: BundleOption = None,
     gpu: Annotated[str | None, typer.Option(help="The GPU for rows that name none.")] = None,
     sharing: Annotated[str | None, typer.Option(help="time_slice or mps, for rows that name none.")] = None,
     all_pairs: Annotated[
@@ -35,9 +34,7 @@ def score(
         str | None,
         typer.Option(metavar="ADDRESS", help="Score on this Dask cluster, which shares these files."),
     ] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Predict for every row of a table. Exits with 1 if some rows failed, 2 if nothing was written."""
     from rich.console import Console

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from cotenant_service.cli.options import BundleOption, GpuCatalogOption
+
 app = typer.Typer()
 
 
@@ -36,13 +38,8 @@ def simulate(
         Path | None, typer.Option(help="Draw each GPU's jobs to a .png, .svg or .pdf file.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For random packing.")] = 0,
-    bundle: Annotated[
-        Path | None,
-        typer.Option(envvar="COTENANT_BUNDLE", help="A bundle's folder. By default the shipped one."),
-    ] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    bundle: BundleOption = None,
+    gpu_catalog: GpuCatalogOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """Replay a trace of jobs on a cluster under each placement policy."""

@@ -10,6 +10,7 @@ import typer
 
 from cotenant.errors import InputError
 from cotenant.extras import needs_extra
+from cotenant_service.cli.options import GpuCatalogOption
 
 if TYPE_CHECKING:
     from cotenant_models.retraining.retrain import Retraining
@@ -33,9 +34,7 @@ def train(
         bool, typer.Option("--force", help="Write the bundle even if it is worse on the held-out runs.")
     ] = False,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
-    gpu_catalog: Annotated[
-        Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
-    ] = None,
+    gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Fit a bundle to measured runs. Exits with 1, and writes none, if it would be worse than the old one."""
     from cotenant.bundles.folder import write_bundle
