@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from cotenant.bundles.contents import Calibration, Evidence, Site, Situation
-from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, Bundle
+from cotenant.bundles.folder import Bundle
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine, GraphSource
+from cotenant.inference.engine import Engine, GraphSource, networks_of
 from cotenant.inference.estimator import Preparer
-from cotenant.inference.networks import JOB_INPUTS, OPERATOR_INPUTS, OnnxNetwork
 from cotenant.inference.setting import Setting
 from cotenant.inference.site import SHARING_PARAMETERS, SOLO_PARAMETERS
 from cotenant.table.runs import Run
@@ -61,8 +60,7 @@ class Fitter:
         self._networks = load_networks(parent)
         # Every run names its site, so that no site can stand for the population.
         self.parent = Engine(
-            OnnxNetwork(parent.files[OPERATOR_NETWORK], OPERATOR_INPUTS),
-            OnnxNetwork(parent.files[JOB_NETWORK], JOB_INPUTS),
+            *networks_of(parent),
             parent.calibration.model_copy(update={"default_site": None}),
             graphs,
             catalog,

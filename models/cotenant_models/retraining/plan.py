@@ -1,7 +1,7 @@
 """How much a table has enough runs to change, and for how long each part is trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cotenant.table.runs import Run
 from cotenant_models.reports.measured import is_parallel
@@ -51,13 +51,14 @@ class Plan:
 
     @property
     def job_schedule(self) -> JobSchedule:
+        # Anchors stand for the jobs that the site did not measure, so no strangers are needed.
+        base = JobSchedule(stranger_share=0, seed=self.seed)
         if not self.trains_jobs:
-            return JobSchedule(
-                steps=80, groups_per_step=64, learning_rate=0, site_learning_rate=0.05, seed=self.seed
-            )
+            return replace(base, steps=80, groups_per_step=64, learning_rate=0, site_learning_rate=0.05)
         # The fewer the groups, the more alike the network has to treat jobs that are alike.
         noise = max(0.65 / self.groups**0.5, 0.02)
-        return JobSchedule(
+        return replace(
+            base,
             steps=min(200 + self.groups, 1400),
             groups_per_step=128,
             learning_rate=0.015,
@@ -65,7 +66,6 @@ class Plan:
             weight_decay=0.2,
             noise=noise,
             embedding_noise=0.05 + 2.5 * noise,
-            seed=self.seed,
         )
 
     def description(self) -> str:

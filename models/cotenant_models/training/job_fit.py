@@ -30,6 +30,11 @@ class JobSchedule:
     noise: float = 0.04
     """On the jobs' features, so that an unseen job is treated like the seen ones near it."""
     embedding_noise: float = 0.2
+    stranger_share: float = 0.2
+    """Few models were measured together. These jobs get far more noise, and stand for all the others."""
+    stranger_noise: float = 0.7
+    stranger_caution: float = 0.8
+    """The penalty on the size of the correction in a group with a stranger."""
     seed: int = 0
 
 
@@ -73,7 +78,9 @@ class _Stack:
         features, site = self.features[chosen], self.site[chosen]
         spread = torch.full((features.shape[2] - _SITE,), schedule.embedding_noise)
         spread[: profile.PHYSICAL_FEATURES] = schedule.noise
-        jobs = features[:, :, :-_SITE] + spread * torch.randn(count, self.jobs, len(spread))
+        strangers = torch.rand(count, self.jobs, 1) < schedule.stranger_share
+        spread = spread + strangers * schedule.stranger_noise * (0.25 + torch.rand(count, self.jobs, 1))
+        jobs = features[:, :, :-_SITE] + spread * torch.randn(spread.shape)
         own = torch.where((site >= 0)[:, None, None], sites[site][:, None], features[:, :, -_SITE:])
         edge_index = torch.from_numpy(complete_graphs(count, self.jobs))
         corrections = network(torch.cat([jobs, own], dim=2).flatten(0, 1), edge_index).view(count, -1, 2)
@@ -86,7 +93,9 @@ class _Stack:
         # Where the device's utilization was not measured, its correction is held at nothing.
         unmeasured = corrections[:, :, 1].abs().mean(dim=1) * utilization_error.isnan()
         errors = absolute(predicted - measured).mean(dim=1) + absolute(utilization_error) + 0.1 * unmeasured
-        losses: Tensor = errors + self.caution[chosen] * corrections[:, :, 0].square().mean(dim=1)
+        size = corrections[:, :, 0].abs()
+        doubt = self.caution[chosen, None] * size + schedule.stranger_caution * strangers.any(dim=1)
+        losses: Tensor = errors + (doubt * size).mean(dim=1)
         return losses.sum()
 
 
