@@ -115,6 +115,8 @@ def _recurrent(step: Step) -> list[Call]:
     weights = [each for layer in layers for at in (1, 2, 3, 7) if (each := layer.optional(at))]
     states = [each for layer in layers for at in (5, 6) if (each := layer.optional(at))]
     outputs = step.outputs[:1] + [state for layer in layers for state in layer.outputs[1:]]
+    if len(layers) > 1:  # the exporters give each layer its slice of the one state that the module takes
+        states = list(dict.fromkeys(cut[0] if (cut := each.made_by("Slice")) else each for each in states))
     inputs = [layers[0][0], *weights, *states]
     return [Call(kinds.RECURRENT[step.op.kind], inputs, outputs, step, attrs, range(1, 1 + len(weights)))]
 
