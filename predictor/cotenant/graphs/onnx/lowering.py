@@ -14,6 +14,7 @@ from cotenant.graphs.onnx.evaluation import Evaluation, misfit
 from cotenant.graphs.onnx.folding import unfolded
 from cotenant.graphs.onnx.fusions import fused
 from cotenant.graphs.onnx.model import MALFORMED, Call, Lengths, Model, Value, invalid
+from cotenant.graphs.onnx.recurrent import without_wrapping_views
 from cotenant.graphs.onnx.rules import calls_for
 from cotenant.graphs.onnx.strides import Strides
 from cotenant.graphs.onnx.weights import Weights
@@ -45,6 +46,7 @@ def lower(model: Model, evaluation: Evaluation) -> Plan:
     returned = [evaluation.values[name] for name in model.body.outputs]
     returned = [each for each in dict.fromkeys(returned) if not (each.host or each.stored)]
     calls = _with_drops_marked(_joined_parts(_needed_calls(model, evaluation, weights, set(returned))))
+    calls = without_wrapping_views(calls, set(returned))
     if not calls:
         raise invalid("it is empty: it computes nothing from its inputs")
     limits.check_limit(len(calls), limits.MAX_NODES, "operators")

@@ -67,6 +67,9 @@ class Strides:
         elif call.op == "attention" and len(x.shape) == len(y.shape):
             # The fused kernels lay their result out like the queries.
             self._strides[y] = dense(y.shape, self._order(x))
+        elif call.op in operators.RECURRENT and len(y.shape) == 3:
+            # Time comes first in memory, whatever the order of the axes.
+            self._strides[y] = dense(y.shape, (1, 0, 2) if call.attrs["time_axis"] else None)
         elif call.op in operators.RECURRENT and call.attrs["time_axis"] == 0:
             # PyTorch has the directions after the batch, and ONNX before it.
             self._strides[y] = dense(y.shape, (0, 2, 1, 3))

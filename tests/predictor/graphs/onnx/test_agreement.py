@@ -174,6 +174,16 @@ def test_export_without_parameters(predictor, tmp_path, name):
     assert_agree(predictor, export(name, tmp_path, export_params=False, **TRAINING), 96)
 
 
+@pytest.mark.parametrize("name", ["lstm", "gru", "rnn"])
+def test_a_recurrent_layer_has_the_layout_of_a_capture(tmp_path, name):
+    def layout(graph):
+        (node,) = (node for node in graph.nodes if node.op == name)
+        return node.attrs["time_axis"], [graph.tensors[at].shape for at in (node.inputs[0], node.outputs[0])]
+
+    exported, captured = map(load_graph, export(name, tmp_path, **TRAINING))
+    assert layout(exported) == layout(captured)
+
+
 def test_an_inference_export_that_lost_its_batch_norms_is_flagged(predictor, tmp_path):
     path, _ = export("resnet", tmp_path, train=False, dynamo=False)
     reply = predictor.predict({"gpu": "t4", "jobs": [{"model": path, "batch_size": 8}]})
