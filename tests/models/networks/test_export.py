@@ -3,12 +3,13 @@ import onnxruntime
 import pytest
 import torch
 
-from cotenant import Job
+from cotenant import Job, Predictor
 from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, read_bundle
 from cotenant.gpus.catalog import Catalog
 from cotenant.inference.estimator import Preparer
 from cotenant.inference.groups import complete_graphs
-from cotenant.inference.profile import JOB_FEATURES
+from cotenant.inference.predictor import engine_of
+from cotenant.inference.profile import FEATURES
 from cotenant.zoo import zoo_graph
 from cotenant_models.networks.eggat import EGGAT, Parts
 from cotenant_models.networks.export import as_numpy, load_networks, network_files
@@ -44,7 +45,12 @@ def test_the_operator_network_agrees_with_torch(files, networks, model, threads)
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(("groups", "jobs"), [(1, 2), (3, 5), (2000, 3)])
 def test_the_job_network_agrees_with_torch(files, networks, groups, jobs, threads):
-    features = np.random.default_rng(0).random((groups * jobs, JOB_FEATURES), dtype=np.float32)
+    # Measured jobs, since the network answers next to nothing for random features.
+    engine = engine_of(Predictor())
+    setting = engine.setting("v100-sxm2-16gb", "mps", "gavel-2020-v100")
+    measured = [Job(model=m, batch_size=b) for m in ("resnet50", "lstm-wikitext2") for b in (16, 32, 64)]
+    known = np.array([engine.profile(job, setting).values[FEATURES] for job in measured], dtype=np.float32)
+    features = np.random.default_rng(0).choice(known, groups * jobs)
     assert_agrees(files[JOB_NETWORK], networks[1], (features, complete_graphs(groups, jobs)), threads)
 
 
