@@ -37,7 +37,8 @@ from cotenant_models.splits import FOLDS, VALIDATION_FOLD, fold_of
 from cotenant_models.training.groups import without_solo
 
 GIVEN, BLIND = "shared_with_solo", "shared_without_solo"
-SIZES, DRAWS = (5, 20, 100), 3
+# For each number of runs, how often they are drawn. The fewer they are, the more the draw matters.
+DRAWS = {5: 10, 20: 10, 100: 3}
 CNNS = ("resnet", "vgg", "mobilenet", "efficientnet", "dcgan")
 # None of these is among the jobs that anchor a fine-tuned network.
 TRANSFORMERS = {"bert-large": 8, "gpt2-medium": 4, "t5-base": 16, "vit-base": 32, "whisper-small": 4}
@@ -123,13 +124,13 @@ def curve(lucid):
         print(f"  {name:20}", *(f"{fmean(each):7.2f}" for each in means), f" {spread}", flush=True)
         return fmean(means[0])
 
-    print(f"Mean errors over {DRAWS} draws: step time, memory, utilization from graphs; slowdown given solo")
+    print("Mean errors over the draws: step time, memory, utilization from graphs; slowdown given solo")
     errors = {0: line("0 runs", [Scorecard().add(lucid.engine(), lucid.unseen)])}
     pool = [stripped(run) for run in lucid.pairs_outside(lucid.tested)]
-    for size in SIZES:
+    for size, draws in DRAWS.items():
         for scratch in (False, True):
             cards = []
-            for seed in range(DRAWS):
+            for seed in range(draws):
                 draw = random.Random(seed)
                 runs = draw.sample(lucid.solo, -(-size // 2)) + draw.sample(pool, size // 2)
                 cards.append(
