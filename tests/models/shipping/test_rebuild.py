@@ -1,6 +1,9 @@
 """The rebuild on the real measurements of the zoo's own models, with a token amount of training."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from rich.progress import Progress
@@ -46,6 +49,12 @@ def test_a_pair_is_hidden_in_both_orders(corpus):
 
 
 def test_trials_score_only_what_they_left_out(measurements):
+    """In a new process: trials fork, which autograd refuses once earlier tests have started its threads."""
+    done = subprocess.run([sys.executable, __file__, measurements], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def check_trials(measurements):
     corpus = Corpus(measurements)
 
     def needs_no_capture(run):
@@ -69,3 +78,7 @@ def test_trials_score_only_what_they_left_out(measurements):
     ):
         assert trial.scored
         assert not any(holdout.trains_on(each.comparison.run) for each in trial.scored)
+
+
+if __name__ == "__main__":
+    check_trials(Path(sys.argv[1]))
