@@ -13,6 +13,9 @@ _BATCH_FIRST, _DIRECTIONS_AFTER_BATCH = (1, 0, 2), (0, 2, 1, 3)
 
 
 def without_wrapping_views(calls: list[Call], returned: Collection[Value]) -> list[Call]:
+    layers = [call for call in calls if call.op in operators.RECURRENT and not call.attrs["time_axis"]]
+    if not layers:
+        return calls
     readers: defaultdict[Value, list[Call]] = defaultdict(list)
     for call in calls:
         for value in call.inputs:
@@ -26,9 +29,7 @@ def without_wrapping_views(calls: list[Call], returned: Collection[Value]) -> li
         return view if (view.order and tuple(view.order)) == order else None
 
     replaced: dict[int, Call | None] = {}
-    for call in calls:
-        if call.op not in operators.RECURRENT or call.attrs["time_axis"]:
-            continue
+    for call in layers:
         x, y = call.inputs[0], call.outputs[0]
         steps, directions, batch, hidden = y.shape
         turn = only_view(y, _DIRECTIONS_AFTER_BATCH)
