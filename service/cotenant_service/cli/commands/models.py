@@ -1,6 +1,7 @@
 """`cotenant models`: the names that a job can give as its model."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +12,6 @@ from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.graph import SizeRange
 from cotenant.graphs.sizes import describe_sizes
 from cotenant.inference.predictor import Predictor
-from cotenant_service.cli.options import BundleOption
 
 app = typer.Typer()
 
@@ -19,7 +19,10 @@ app = typer.Typer()
 @app.command("models")
 def models(
     text: Annotated[str, typer.Argument(help="Only models with this in their name or description.")] = "",
-    bundle: BundleOption = None,
+    bundle: Annotated[
+        Path | None,
+        typer.Option(envvar="COTENANT_BUNDLE", help="Also list the graphs that this bundle carries."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """List the models that Cotenant knows by name."""
