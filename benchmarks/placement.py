@@ -16,9 +16,9 @@ import numpy as np
 from servers import cotenant_server
 
 from cotenant import Predictor
-from cotenant.inference.predictor import engine_of
 from cotenant.placement.parallel.problem import read_problem
 from cotenant.placement.parallel.ranking import price
+from cotenant.predictor import engine_of
 from cotenant.schemas.placement import PlaceRequest
 
 GPUS = ("a100-sxm4-80gb", "h100-sxm5-80gb", "l40s")

@@ -19,11 +19,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 
-from cotenant.bundles.folder import SHIPPED, read_bundle
+from cotenant.bundle.folder import SHIPPED, read_bundle
+from cotenant.engine.engine import Engine
+from cotenant.engine.models import Models
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine
-from cotenant.inference.models import Models
-from cotenant.inference.profile import MEMORY_MIB, STEP_MS
+from cotenant.model.profile import MEMORY_MIB, STEP_MS
 from cotenant.schemas.request import Job
 from cotenant_datasets.public import load
 from cotenant_datasets.public.convert import write_table
@@ -157,7 +157,7 @@ def forgetting(lucid):
     ]
     for site in ("lucid", "another site"):
         old, new = (
-            [e.profile(job, e.setting("rtx-3090", "time_slice", site)).values for job in jobs]
+            [e.profile(job, e.platform("rtx-3090", "time_slice", site)).values for job in jobs]
             for e in engines
         )
         for name, column in (("step time", STEP_MS.start), ("memory", MEMORY_MIB.start)):

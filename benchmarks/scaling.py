@@ -11,7 +11,7 @@ import timeit
 import numpy as np
 
 from cotenant import Job, Predictor
-from cotenant.inference.predictor import engine_of
+from cotenant.predictor import engine_of
 
 JOB = {"model": "resnet50", "batch_size": 64, "precision": "amp_fp16"}
 PLACEMENTS = [[1], [2], [4], *([4] * nodes for nodes in range(2, 15))]
@@ -24,7 +24,7 @@ OBSERVATIONS = [
 def main():
     predictor = Predictor()
     engine = engine_of(predictor)
-    parallel = engine.data_parallel(Job(**JOB), engine.setting("t4", "time_slice", None), None)
+    parallel = engine.data_parallel(Job(**JOB), engine.platform("t4", "time_slice", None), None)
     nodes = np.arange(1, 1001)
     scaled = {"gpu": "t4", "job": JOB, "placements": PLACEMENTS}
     scaled |= {"gradient_noise_scale": 3000, "initial_batch_size": 256}

@@ -20,9 +20,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from cotenant import Job, Predictor
-from cotenant.inference import profile
-from cotenant.inference.groups import complete_graphs
-from cotenant.inference.predictor import engine_of
+from cotenant.model import profile
+from cotenant.model.groups import complete_graphs
+from cotenant.predictor import engine_of
 
 GPU = "a100-sxm4-40gb"
 MODELS = (
@@ -88,9 +88,9 @@ def files_alone(table: Path, out: Path) -> Cost:
 
 def network_alone(predictor: Predictor, rows: int) -> Cost:
     engine = engine_of(predictor)
-    setting = engine.setting(GPU, "time_slice", None)
+    platform = engine.platform(GPU, "time_slice", None)
     features = np.array(
-        [engine.profile(Job(**job), setting).values[profile.FEATURES] for job in JOBS], np.float32
+        [engine.profile(Job(**job), platform).values[profile.FEATURES] for job in JOBS], np.float32
     )
     jobs = features[np.random.default_rng(0).integers(len(JOBS), size=2 * PAIRS_AT_ONCE)]
     edges = complete_graphs(PAIRS_AT_ONCE, 2)

@@ -22,8 +22,8 @@ import psutil
 from servers import cotenant_server, empty_server
 
 from cotenant import Job, Predictor
-from cotenant.inference.estimator import Preparer
-from cotenant.inference.predictor import engine_of
+from cotenant.model.estimator import Preparer
+from cotenant.predictor import engine_of
 
 REQUEST = {
     "gpu": "NVIDIA A100-SXM4-40GB",
@@ -157,10 +157,10 @@ def _new_jobs(model, way):
     }
     for kind, jobs in kinds.items():
         for gpu, job in jobs:
-            setting = engine.setting(gpu, "time_slice", None)
+            platform = engine.platform(gpu, "time_slice", None)
             bare_s = _seconds(engine.operator_network, *inputs)
             if way == "profile":
-                took_s = _seconds(engine.profile, Job(**job), setting)
+                took_s = _seconds(engine.profile, Job(**job), platform)
             else:
                 took_s = _seconds(predictor.predict, {"gpu": gpu, "jobs": [job]})
             yield kind, took_s / bare_s, bare_s

@@ -25,7 +25,7 @@ from simulation_scenarios import (
     retrained_folds,
 )
 
-from cotenant.bundles.folder import SHIPPED, read_bundle
+from cotenant.bundle.folder import SHIPPED, read_bundle
 from cotenant_models.splits import FOLDS
 from cotenant_service.simulator.policies import policy_named, policy_names
 from cotenant_service.simulator.replay import Simulator

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cotenant.engine.engine import Engine
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine
 from cotenant_datasets.public.philly import read_philly
 from cotenant_models.shipping.corpus import PublicGraphs, one_gpu_runs
 from cotenant_models.splits import FOLDS, fold_of, group_name

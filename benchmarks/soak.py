@@ -20,7 +20,7 @@ import psutil
 from servers import cotenant_server
 
 from cotenant import Predictor
-from cotenant.bundles.folder import CALIBRATION, JOB_NETWORK, assemble, read_bundle, write_bundle
+from cotenant.bundle.folder import CALIBRATION, JOB_NETWORK, assemble, read_bundle, write_bundle
 
 CONNECTIONS = 8
 CACHE_SIZE = 512

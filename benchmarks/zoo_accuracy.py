@@ -14,7 +14,7 @@ from cotenant.costs.summary import summarize
 from cotenant.graphs.operators import RECURRENT
 from cotenant.graphs.pytorch.tracing import Tracer
 from cotenant.graphs.sizes import nearest_size
-from cotenant.zoo import zoo_graph
+from cotenant.graphs.zoo import zoo_graph
 from cotenant_datasets.zoo import ZOO
 from cotenant_datasets.zoo.oracle import count_with_pytorch
 from cotenant_datasets.zoo.weightless import build_weightless

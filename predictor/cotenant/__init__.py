@@ -4,7 +4,7 @@ from cotenant.client import Client, ServiceError
 from cotenant.errors import BundleError, CotenantError, InputError
 from cotenant.graphs.graph import Graph
 from cotenant.graphs.pytorch import capture
-from cotenant.inference.predictor import Predictor
+from cotenant.predictor import Predictor
 from cotenant.recording import record
 from cotenant.schemas.batch import BatchPrediction, BatchRequest, Refusal
 from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest

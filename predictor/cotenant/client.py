@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from cotenant.bundles.contents import Card
+from cotenant.bundle.format import ModelCard
+from cotenant.engine.registration import Dims, GraphSource
 from cotenant.errors import CotenantError, InputError, quoted
-from cotenant.gpus.spec import GpuSpec
 from cotenant.graphs.file import encode_graph
 from cotenant.graphs.graph import Graph
-from cotenant.inference.registration import Dims, GraphSource
 from cotenant.schemas.batch import BatchPrediction, BatchRequest, Refusal
+from cotenant.schemas.gpu import GpuSpec
 from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest
 from cotenant.schemas.listings import ModelEntry, RegisteredGraph
 from cotenant.schemas.placement import Placement, PlaceRequest
@@ -109,8 +109,8 @@ class Client:
         entries = self._call("GET", "/gpus", list[dict[str, Any]])
         return [GpuSpec(**{k: v for k, v in entry.items() if k in GpuSpec.model_fields}) for entry in entries]
 
-    def bundle(self) -> Card:
-        return self._call("GET", "/bundle", Card)
+    def bundle(self) -> ModelCard:
+        return self._call("GET", "/bundle", ModelCard)
 
     def close(self) -> None:
         self._http.close()

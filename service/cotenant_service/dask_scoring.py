@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Generic
 
 from cotenant import CotenantError, InputError, Predictor
+from cotenant.engine.engine import Engine
 from cotenant.extras import needs_extra
-from cotenant.inference.engine import Engine
-from cotenant.inference.predictor import engine_of
+from cotenant.predictor import engine_of
 from cotenant.scoring.answers import Answers
 from cotenant.scoring.passes import Result, Task
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from cotenant import Predictor
-from cotenant.inference.engine import Engine
-from cotenant.inference.predictor import engine_of
+from cotenant.engine.engine import Engine
+from cotenant.predictor import engine_of
 from cotenant.schemas.request import Job
 from cotenant.table.runs import Row, Run
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotenant.errors import InputError
-from cotenant.schemas.request import Solo
+from cotenant.schemas.quantities import Solo
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row, Run
 from cotenant.table.writing import append_runs

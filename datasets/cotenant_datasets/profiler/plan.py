@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cotenant.errors import InputError, quoted, suggestion
+from cotenant.graphs.zoo import zoo_index
+from cotenant.schemas.jobs import NOT_THE_WORK
 from cotenant.schemas.request import Job
 from cotenant.table.header import key
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row
-from cotenant.zoo import zoo_index
 
 INPUT_COLUMN = "input"
-# These say nothing about the work that a job does.
-_NOT_SETTINGS = {"id", "solo", "remaining_steps", "max_slowdown", "placement"}
+_NOT_SETTINGS = {*NOT_THE_WORK, "placement"}
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from typing import Any
 
 from cotenant.errors import CotenantError
 from cotenant.extras import needs_extra
+from cotenant.schemas.jobs import loader_ms, samples_per_step
 
 REPORT_INTERVAL_S = 0.05
 # How many steps the host may queue ahead of the GPU.
@@ -124,9 +125,9 @@ def _prepare(order: dict[str, Any], device: Any, say: Say) -> tuple[Callable[[],
     """The step, and the least time that the job's loader would need for it."""
     import torch
 
+    from cotenant.graphs.zoo import zoo_graph
     from cotenant.recording.graph_files import save_beside
     from cotenant.schemas.request import Job
-    from cotenant.zoo import zoo_graph
     from cotenant_datasets.profiler.workload import build_step, sizes_for
     from cotenant_datasets.zoo import ZOO, definition_for
     from cotenant_datasets.zoo.shapes import parse_input
@@ -145,8 +146,7 @@ def _prepare(order: dict[str, Any], device: Any, say: Say) -> tuple[Callable[[],
     if device.type == "cuda":
         torch.cuda.set_device(device)
     torch.manual_seed(0)
-    samples = job.batch_size * (job.accumulation_steps if job.phase == "training" else 1)
-    shortest_s = samples / job.loader_samples_per_s if job.loader_samples_per_s else 0
+    shortest_s = loader_ms(job, samples_per_step(job)) / 1000
     return build_step(job, definition, sizes, device), shortest_s
 
 

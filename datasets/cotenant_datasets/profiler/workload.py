@@ -15,6 +15,7 @@ from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.pytorch.blocks import find_blocks
 from cotenant.graphs.pytorch.nested import map_tensors
 from cotenant.graphs.sizes import resolve_sizes
+from cotenant.schemas.jobs import passes_per_step
 from cotenant.schemas.request import Job
 from cotenant_datasets.zoo import Definition, training_loss
 
@@ -80,7 +81,7 @@ def build_step(
             modes.enter_context(torch.inference_mode(not training))
             if job.attention == "eager":
                 modes.enter_context(sdpa_kernel(SDPBackend.MATH))
-            for _ in range(job.accumulation_steps if training else 1):
+            for _ in range(passes_per_step(job)):
                 one_pass()
         if optimizer:
             scaler.step(optimizer)

@@ -13,7 +13,7 @@ from cotenant.extras import needs_extra
 from cotenant.files import cache_folder, write_atomically
 from cotenant.graphs.file import read_graph
 from cotenant.graphs.graph import Graph
-from cotenant.zoo import zoo_graph
+from cotenant.graphs.zoo import zoo_graph
 from cotenant_datasets.public import chains
 
 

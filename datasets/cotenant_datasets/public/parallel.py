@@ -1,6 +1,7 @@
 """Rows of data-parallel jobs."""
 
-from cotenant.schemas.request import Job, Solo
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.request import Job
 from cotenant.table.runs import Row
 
 

@@ -1,6 +1,6 @@
 """From a job's row alone to its row in a shared run."""
 
-from cotenant.schemas.request import Solo
+from cotenant.schemas.quantities import Solo
 from cotenant.table.runs import Row
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cotenant.bundles.contents import Band
+from cotenant.bundle.format import Band
 from cotenant.costs.amount import Floats
 from cotenant_models.evaluation.comparisons import Comparison
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.inference.groups import Groups, formula_slowdowns
-from cotenant.inference.profile import SoloProfile, host_share
+from cotenant.engine.engine import Engine
+from cotenant.model.groups import Groups, formula_slowdowns
+from cotenant.model.profile import SoloProfile, host_share
 from cotenant.table.runs import Run
 from cotenant_models.training.groups import is_shared, without_solo
 
@@ -50,11 +50,11 @@ def predict_run(
     engine: Engine, run: Run, *, site: str | None, given_solo: bool
 ) -> tuple[list[SoloProfile], Groups]:
     """A job alone is never given its own solo values, which are the answer."""
-    setting = engine.setting(run.gpu, run.sharing, site)
+    platform = engine.platform(run.gpu, run.sharing, site)
     profiles = [
         engine.profile(
             row.job if given_solo and is_shared(run) else without_solo(row.job),
-            setting,
+            platform,
             timed_loader=row.timed_loader,
             interconnect=run.interconnect,
         )

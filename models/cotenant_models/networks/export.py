@@ -13,11 +13,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cotenant.bundles import folder
-from cotenant.inference import networks
-from cotenant.inference.profile import JOB_FEATURES
-from cotenant.inference.roofline import CONTEXT_FEATURES
-from cotenant.inference.topology import EDGE_FEATURES, NODE_FEATURES
+from cotenant.bundle import folder
+from cotenant.model import networks
+from cotenant.model.profile import JOB_FEATURES
+from cotenant.model.roofline import CONTEXT_FEATURES
+from cotenant.model.topology import EDGE_FEATURES, NODE_FEATURES
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.networks.operator import OperatorNetwork
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from cotenant.inference.profile import CONTENTION_FEATURES, JOB_FEATURES
-from cotenant.inference.site import SHARING_PARAMETERS
+from cotenant.model.parameters import SHARING_PARAMETERS
+from cotenant.model.profile import CONTENTION_FEATURES, JOB_FEATURES
 from cotenant_models.networks.eggat import EGGAT, Parts
 
 WIDTH, HEADS = 32, 4

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from cotenant.inference.networks import EMBEDDING_WIDTH
-from cotenant.inference.roofline import CONTEXT_FEATURES, TERMS
-from cotenant.inference.site import LEARNED_PARAMETERS
-from cotenant.inference.topology import EDGE_FEATURES, NODE_FEATURES
+from cotenant.model.networks import EMBEDDING_WIDTH
+from cotenant.model.parameters import LEARNED_PARAMETERS
+from cotenant.model.roofline import CONTEXT_FEATURES, TERMS
+from cotenant.model.topology import EDGE_FEATURES, NODE_FEATURES
 from cotenant_models.networks.eggat import EGGAT, Parts
 
 WIDTH, HEAD_WIDTH, LAYERS, HEADS = 32, 64, 2, 4

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cotenant.bundles.contents import Card
+from cotenant.bundle.format import ModelCard
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
-from cotenant.schemas.request import Solo
+from cotenant.schemas.quantities import Solo
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row, Run
 from cotenant_models.training.groups import with_solo_from, without_solo
@@ -77,7 +77,7 @@ def rows_by_table(runs: Sequence[Run]) -> Counter[str]:
     return Counter(Path(origin.rpartition(", row")[0]).name for origin in origins)
 
 
-def reuse_warnings(card: Card, runs: Sequence[Run]) -> list[str]:
+def reuse_warnings(card: ModelCard, runs: Sequence[Run]) -> list[str]:
     trained_on = {source.name for source in card.sources}
     return [
         f"warning: bundle {card.version} was trained on a table named {name}. Those runs flatter it."
@@ -105,11 +105,11 @@ def _has_measurement(run: Run) -> bool:
 
 
 def _refusals(engine: Engine, run: Run) -> Iterator[str]:
-    setting = engine.setting(run.gpu, run.sharing, run.site)
+    platform = engine.platform(run.gpu, run.sharing, run.site)
     causes = {}
     for position, row in enumerate(run.rows):
         try:
-            engine.profile(row.job, setting, timed_loader=row.timed_loader, interconnect=run.interconnect)
+            engine.profile(row.job, platform, timed_loader=row.timed_loader, interconnect=run.interconnect)
         except InputError as error:
             column = "_".join(map(str, error.detail[0]["loc"]))
             causes[position] = f"{f', column {column}' if column else ''}: {error.detail[0]['msg']}"

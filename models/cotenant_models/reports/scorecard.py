@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean, median
 from typing import Any, Literal, NamedTuple, get_args
 
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.table.runs import Run
 from cotenant_models.evaluation.comparisons import Comparison, Measure, compare, predict_run
 from cotenant_models.evaluation.errors import coverage_pct, errors_of

@@ -10,10 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import STEP_MS
-from cotenant.schemas.request import Job, Sharing, Solo
+from cotenant.model.profile import STEP_MS
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.request import Job, Sharing
 from cotenant.table.runs import Row, Run
 from cotenant_models.training.examples import Example, ExampleMaker
 from cotenant_models.training.groups import GroupExample
@@ -103,19 +104,19 @@ class Anchors:
     def _labelled_groups(self, place: Place) -> Iterator[GroupExample]:
         site, gpu, sharing = place
         random = np.random.default_rng(self._seed)
-        setting = self._parent.setting(gpu, sharing, site)
+        platform = self._parent.platform(gpu, sharing, site)
         profiles = []
         for position in random.permutation(len(self.jobs))[:JOBS_PER_PLACE]:
             job = self.jobs[position]
             job = job.model_copy(
                 update={"batch_size": max(1, job.batch_size * 2 ** random.integers(4).item() // 4)}
             )
-            values = self._parent.profile(job, setting).values
+            values = self._parent.profile(job, platform).values
             solo = Solo(
                 step_time_ms=values[STEP_MS][0] * random.lognormal(0, 0.3),
                 utilization_pct=random.uniform(10, 100) if random.random() < 0.5 else None,
             )
-            profiles += [values, self._parent.profile(job.model_copy(update={"solo": solo}), setting).values]
+            profiles += [values, self._parent.profile(job.model_copy(update={"solo": solo}), platform).values]
         run = Run(gpu, (), site=site, sharing=sharing)
         for size, count in ((2, GROUPS_PER_PLACE), (3, GROUPS_PER_PLACE // 5)):
             groups = np.array(profiles)[random.integers(len(profiles), size=(count, size))]

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cotenant.bundles.contents import Calibration, Evidence, Site, Situation
-from cotenant.bundles.folder import Bundle
+from cotenant.bundle.folder import Bundle
+from cotenant.bundle.format import Calibration, Evidence, Site, Situation
+from cotenant.engine.engine import Engine, GraphSource, networks_of
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine, GraphSource, networks_of
-from cotenant.inference.estimator import Preparer
-from cotenant.inference.setting import Setting
-from cotenant.inference.site import SHARING_PARAMETERS, SOLO_PARAMETERS
+from cotenant.model.estimator import Preparer
+from cotenant.model.parameters import SHARING_PARAMETERS, SOLO_PARAMETERS
+from cotenant.model.platform import Platform
 from cotenant.table.runs import Run
 from cotenant_models.networks.export import as_numpy, load_networks
 from cotenant_models.networks.job import JobNetwork
@@ -74,10 +74,10 @@ class Fitter:
         networks = as_numpy(fit.operator), as_numpy(fit.job)
         return Engine(*networks, fit.calibration, self._graphs, self._catalog, preparer=self._preparer)
 
-    def earlier_setting(self, runs: Sequence[Run]) -> Setting:
+    def earlier_setting(self, runs: Sequence[Run]) -> Platform:
         """How the parent sees the GPU and the mode that are most usual among one site's runs."""
         ((gpu, sharing), _), *_ = Counter((run.gpu, run.sharing) for run in runs).most_common()
-        return self.parent.setting(gpu, sharing, runs[0].site)
+        return self.parent.platform(gpu, sharing, runs[0].site)
 
     def fit(
         self,

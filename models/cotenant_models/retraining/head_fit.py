@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cotenant.inference.roofline import HOST
+from cotenant.model.roofline import HOST
 from cotenant_models.networks.operator import OperatorNetwork
 from cotenant_models.training.examples import Batch, Example
 from cotenant_models.training.operator_fit import OperatorFit

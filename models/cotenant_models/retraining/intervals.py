@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from cotenant.bundles.contents import Band, Quantity
+from cotenant.bundle.format import Band, Quantity
 from cotenant_models.evaluation.bands import fit_band
 from cotenant_models.evaluation.comparisons import Comparison
 from cotenant_models.reports.scorecard import Scorecard

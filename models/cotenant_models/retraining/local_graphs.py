@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from cotenant.bundles.folder import LOCAL_PREFIX
+from cotenant.bundle.folder import LOCAL_PREFIX
+from cotenant.engine.engine import GraphSource
 from cotenant.graphs.file import decode_graph, encode_graph
 from cotenant.graphs.graph import Graph
 from cotenant.graphs.store import is_graph_id
-from cotenant.inference.engine import GraphSource
+from cotenant.graphs.zoo import zoo_index
 from cotenant.table.runs import Row, Run
-from cotenant.zoo import zoo_index
 
 _ENDINGS = re.compile(r"(\.graph)?(\.json|\.onnx)?(\.gz)?$", re.IGNORECASE)
 

@@ -7,11 +7,11 @@ from typing import cast
 
 import torch
 
-from cotenant.bundles.contents import Band, Quantity, Source
-from cotenant.bundles.folder import Bundle, assemble
+from cotenant.bundle.folder import Bundle, assemble
+from cotenant.bundle.format import Band, DataSource, Quantity
+from cotenant.engine.engine import GraphSource
 from cotenant.errors import InputError, quoted
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import GraphSource
 from cotenant.table.runs import Run
 from cotenant_models.reports.measured import completed, rows_by_table
 from cotenant_models.reports.scorecard import Scorecard
@@ -63,7 +63,7 @@ class Retraining:
         if not runs:
             raise InputError("There is no run to train on.")
         self._parent, self._progress = parent, progress
-        self._sources = [Source(name=name, rows=rows) for name, rows in rows_by_table(runs).items()]
+        self._sources = [DataSource(name=name, rows=rows) for name, rows in rows_by_table(runs).items()]
         self.graphs = LocalGraphs(graphs, parent.local_graphs)
         self._has_unnamed = any(run.site is None for run in runs)
         self._unnamed = parent.calibration.default_site or UNNAMED_SITE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.table.runs import Run
 from cotenant_models.retraining.anchors import Anchors, Place
 from cotenant_models.training.groups import group_example

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cotenant.bundles.contents import Evidence, Site
+from cotenant.bundle.format import Evidence, Site
 from cotenant.table.runs import Run
 
 

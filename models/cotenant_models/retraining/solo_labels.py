@@ -8,10 +8,10 @@ from statistics import median
 
 import numpy as np
 
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import UTILIZATION
-from cotenant.inference.sharing import idle_share
-from cotenant.schemas.request import Solo
+from cotenant.engine.engine import Engine
+from cotenant.model.profile import UTILIZATION
+from cotenant.model.sharing import idle_share
+from cotenant.schemas.quantities import Solo
 from cotenant.table.runs import Row, Run
 from cotenant_models.evaluation.comparisons import predict_run
 from cotenant_models.reports.measured import is_parallel

@@ -8,8 +8,8 @@ import typer
 
 from cotenant.errors import CotenantError
 from cotenant.files import write_atomically
-from cotenant.inference.predictor import Predictor, engine_of
-from cotenant.scaling.constants import SHIPPED
+from cotenant.model.parallel.constants import SHIPPED
+from cotenant.predictor import Predictor, engine_of
 from cotenant_models.scaling.evaluation import Study
 from cotenant_models.scaling.report import markdown
 

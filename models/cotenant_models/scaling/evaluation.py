@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.constants import Constants
+from cotenant.model.parallel.step import step_ms
 from cotenant.scaling.advice import fit_curve
-from cotenant.scaling.constants import Constants
-from cotenant.scaling.step import step_ms
-from cotenant.schemas.request import Job, Solo
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.request import Job
 from cotenant_models.scaling import observed
 from cotenant_models.scaling.goodput import Trial
 from cotenant_models.scaling.pollux_formula import Formula, fit_formula

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.inference.solo import Values
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.step import Shape
+from cotenant.model.solo import Values
 from cotenant.scaling.advice import scale
 from cotenant.scaling.goodput import statistical_efficiency
-from cotenant.scaling.step import Shape
 from cotenant.schemas.scaling import ScaleRequest
 from cotenant_datasets.public.importers import pollux
 from cotenant_models.scaling.observed import device_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.scaling.advice import fit_curve
 from cotenant.scaling.curve import Curve, Points
 from cotenant.schemas.request import Device, Job

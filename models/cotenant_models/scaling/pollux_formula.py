@@ -7,8 +7,8 @@ from scipy.optimize import least_squares
 
 from cotenant.costs.amount import Floats
 from cotenant.errors import CotenantError
-from cotenant.inference.solo import Values
-from cotenant.scaling.step import Shape
+from cotenant.model.parallel.step import Shape
+from cotenant.model.solo import Values
 
 _LOWER, _UPPER = [1e-6] * 6 + [1], [np.inf] * 6 + [10]
 

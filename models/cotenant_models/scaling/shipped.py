@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.scaling.constants import Constants, Link, Reach
-from cotenant.scaling.links import Chosen, preset_link, presets
-from cotenant.scaling.parallel import interval_ms
-from cotenant.scaling.step import step_ms
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.constants import Constants, Link, Reach
+from cotenant.model.parallel.job import interval_ms
+from cotenant.model.parallel.links import Chosen, preset_link, presets
+from cotenant.model.parallel.step import step_ms
 from cotenant_datasets.public import load
 from cotenant_models.scaling.site import site_links
 from cotenant_models.scaling.solver import solve

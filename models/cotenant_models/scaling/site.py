@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from cotenant.inference.engine import Engine
-from cotenant.scaling.constants import Constants, SiteLinks, shipped_constants
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.constants import Constants, SiteLinks, shipped_constants
 from cotenant.table.runs import Run
 from cotenant_models.scaling.solver import solve
 from cotenant_models.scaling.steps import Steps, measured_steps

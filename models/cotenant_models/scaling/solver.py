@@ -9,10 +9,10 @@ from scipy.optimize import least_squares
 
 from cotenant.costs.amount import Floats
 from cotenant.errors import CotenantError
-from cotenant.scaling.constants import Constants, Link
-from cotenant.scaling.links import Chosen, Fabric, presets
+from cotenant.model.parallel.constants import Constants, Link
+from cotenant.model.parallel.links import Chosen, Links, presets
+from cotenant.model.parallel.step import Shape, Sync, step_ms
 from cotenant.scaling.refit import COMPUTE_PRIORS, one_gpu_ms
-from cotenant.scaling.step import Shape, Sync, step_ms
 from cotenant_models.scaling.steps import Step, Steps
 
 # Neighbouring steps err alike, so a workload counts as at most this many, each with this scatter.
@@ -42,12 +42,12 @@ def solve(steps: Steps, start: Constants, owner: Owner, shared_priors: Mapping[s
     # A workload's steps on one GPU anchor its curve.
     on_curve = unknown | (steps.shape.gpus == 1) & [step.workload in open_workloads for step in steps.steps]
     columns = np.full((len(steps), len(_NAMES)), -1)
-    for row, (step, fabric) in enumerate(zip(steps.steps, steps.fabrics(start), strict=True)):
+    for row, (step, links) in enumerate(zip(steps.steps, steps.fabrics(start), strict=True)):
         keys: dict[str, tuple[Hashable, str]] = {name: (None, name) for name in shared_priors}
         if on_curve[row]:
             keys |= {name: (step.workload, name) for name in COMPUTE_PRIORS}
-        for chosen in fabric.used(Shape.of(step.job.placement or [1])):
-            if fitted := _fitted_fields(chosen, fabric):
+        for chosen in links.used(Shape.of(step.job.placement or [1])):
+            if fitted := _fitted_fields(chosen, links):
                 starts[owner(step, chosen)] = chosen.link
                 keys |= {name: (owner(step, chosen), field) for name, field in fitted.items()}
         for name, key in keys.items():
@@ -65,9 +65,9 @@ def solve(steps: Steps, start: Constants, owner: Owner, shared_priors: Mapping[s
     return Solution(links, {name: factors[None, name] for name in shared_priors})
 
 
-def _fitted_fields(chosen: Chosen, fabric: Fabric) -> dict[str, str]:
+def _fitted_fields(chosen: Chosen, links: Links) -> dict[str, str]:
     """From `Sync`'s names to `Link`'s. A link whose bandwidth the row gives says nothing about a preset."""
-    if getattr(fabric.interconnect, f"{chosen.level}_gb_per_s"):
+    if getattr(links.interconnect, f"{chosen.level}_gb_per_s"):
         return {}
     fields = {f"{chosen.level}_{field}": field for field in ("gb_per_s", "latency_ms")}
     if presets()["links"][chosen.preset].get("two_nodes_differ"):

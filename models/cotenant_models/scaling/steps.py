@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.scaling.constants import Constants, SiteLinks
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.constants import Constants, SiteLinks
+from cotenant.model.parallel.links import Links
+from cotenant.model.parallel.step import Shape, Sync, Worker
 from cotenant.scaling.curve import Curve, Points
-from cotenant.scaling.links import Fabric
-from cotenant.scaling.step import Shape, Sync, Worker
 from cotenant.schemas.request import Device, Job
 from cotenant.table.runs import Run
 
@@ -64,13 +64,13 @@ class Steps:
         comparable: np.typing.NDArray[np.bool_] = (self.shape.gpus > 1) & ~np.isnan(self.worker.step_ms)
         return comparable
 
-    def fabrics(self, constants: Constants, site: SiteLinks | None = None) -> list[Fabric]:
+    def fabrics(self, constants: Constants, site: SiteLinks | None = None) -> list[Links]:
         keys = [(step.gpu, step.run.interconnect) for step in self.steps]
-        distinct = {key: Fabric(constants, site, *key) for key in set(keys)}
+        distinct = {key: Links(constants, site, *key) for key in set(keys)}
         return [distinct[key] for key in keys]
 
     def sync(self, constants: Constants, site: SiteLinks | None = None) -> Sync:
-        return Sync(*np.array([fabric.sync for fabric in self.fabrics(constants, site)]).T)
+        return Sync(*np.array([links.sync for links in self.fabrics(constants, site)]).T)
 
     def workload_sizes(self) -> Floats:
         """For each step, how many its workload has."""

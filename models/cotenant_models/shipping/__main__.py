@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from cotenant.bundles.folder import SHIPPED, write_bundle
+from cotenant.bundle.folder import SHIPPED, write_bundle
 from cotenant.errors import CotenantError
 from cotenant_models.shipping import holdouts, tasks
 from cotenant_models.shipping.corpus import Corpus

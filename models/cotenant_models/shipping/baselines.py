@@ -8,9 +8,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from cotenant.costs.amount import Floats
 from cotenant.costs.kinds import LIBRARIES
-from cotenant.inference import profile
-from cotenant.inference.groups import formula_slowdowns
-from cotenant.inference.roofline import COMPUTE, GPU_FEATURES, HOST, MEMORY
+from cotenant.model import profile
+from cotenant.model.groups import formula_slowdowns
+from cotenant.model.roofline import COMPUTE, GPU_FEATURES, HOST, MEMORY
 from cotenant_models.evaluation.comparisons import Measure
 from cotenant_models.training.examples import MEMORY_KINDS, Example
 from cotenant_models.training.groups import GroupExample

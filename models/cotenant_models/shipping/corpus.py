@@ -12,7 +12,7 @@ from rich.progress import Progress
 from cotenant.cache import BoundedCache
 from cotenant.gpus.catalog import Catalog
 from cotenant.graphs.graph import Graph
-from cotenant.inference.estimator import Preparer
+from cotenant.model.estimator import Preparer
 from cotenant.table.runs import Run
 from cotenant_datasets.public import fill_cache, graph_for, importable_sources, load, sources
 from cotenant_models.training.examples import Example, ExampleMaker

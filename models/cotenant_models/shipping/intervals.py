@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
-from cotenant.bundles.contents import Band, Calibration, Quantity, Situation
+from cotenant.bundle.format import Band, Calibration, Quantity, Situation
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference import setting
+from cotenant.model import setting
 from cotenant_models.evaluation.bands import fit_band
 from cotenant_models.shipping.corpus import flagged
 from cotenant_models.shipping.tasks import is_amd

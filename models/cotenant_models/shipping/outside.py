@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import BUSY
+from cotenant.engine.engine import Engine
+from cotenant.model.profile import BUSY
 from cotenant.table.runs import Run
 from cotenant_models.evaluation.comparisons import Measure, compare
 from cotenant_models.shipping import baselines

@@ -7,8 +7,8 @@ from functools import partial
 
 from rich.progress import Progress
 
-from cotenant.bundles.contents import Source
-from cotenant.bundles.folder import Bundle, assemble
+from cotenant.bundle.folder import Bundle, assemble
+from cotenant.bundle.format import DataSource
 from cotenant_datasets.public import sources
 from cotenant_models.networks.export import network_files
 from cotenant_models.shipping import holdouts, tasks
@@ -63,7 +63,7 @@ def bundle_of(corpus: Corpus, trials: Trials, job: str = FINAL) -> Bundle:
         network_files(trials.operator[FINAL].fit.network, trials.job[job].fit.network),
         with_bands(trials.job[job].calibration, bands),
         sources=[
-            Source(name=name, rows=count, credit=sources()[name].credit, licence=sources()[name].licence)
+            DataSource(name=name, rows=count, credit=sources()[name].credit, licence=sources()[name].licence)
             for name, count in sorted(rows.items())
         ],
         errors={task.name: task.figures() for task in tasks.cross_validated(trials) if task.scored},

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cotenant.bundles.contents import Calibration, Site
-from cotenant.inference.engine import Engine
-from cotenant.inference.site import SHARING_PARAMETERS, SOLO_PARAMETERS
+from cotenant.bundle.format import Calibration, Site
+from cotenant.engine.engine import Engine
+from cotenant.model.parameters import SHARING_PARAMETERS, SOLO_PARAMETERS
 from cotenant.table.runs import Run
 from cotenant_models.networks.eggat import Parts
 from cotenant_models.networks.export import as_numpy

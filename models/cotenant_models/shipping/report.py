@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cotenant.bundles.folder import Bundle
+from cotenant.bundle.folder import Bundle
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.files import write_atomically
-from cotenant.inference.engine import Engine
 from cotenant_models.evaluation.bands import covers, reach
 from cotenant_models.evaluation.comparisons import predict_run
 from cotenant_models.evaluation.errors import errors_of

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cotenant.bundles.contents import Calibration
+from cotenant.bundle.format import Calibration
 from cotenant.costs.amount import Floats
 from cotenant.costs.kinds import KINDS
 from cotenant.costs.step import Mode, cost_step
-from cotenant.inference import profile
-from cotenant.inference.engine import Engine
-from cotenant.inference.networks import EMBEDDING_WIDTH
-from cotenant.inference.roofline import GPU_FEATURES
+from cotenant.engine.engine import Engine
+from cotenant.model import profile
+from cotenant.model.networks import EMBEDDING_WIDTH
+from cotenant.model.roofline import GPU_FEATURES
 from cotenant.table.runs import Run
 from cotenant_models.evaluation.comparisons import Comparison, compare, predict_run
 from cotenant_models.networks.eggat import Parts

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cotenant.engine.engine import GraphSource
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import GraphSource
-from cotenant.inference.estimator import Preparer
-from cotenant.inference.solo import Footprint
-from cotenant.inference.topology import Features, Indexes
+from cotenant.model.estimator import Preparer
+from cotenant.model.solo import Footprint
+from cotenant.model.topology import Features, Indexes
 from cotenant.table.runs import MemoryKind, Run
 
 MEMORY_KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import STEP_MS
-from cotenant.schemas.request import Job, Solo
+from cotenant.engine.engine import Engine
+from cotenant.model.profile import STEP_MS
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.request import Job
 from cotenant.table.runs import Run
 
 
@@ -34,7 +35,7 @@ def group_example(engine: Engine, run: Run, *, site: str | None, given_solo: boo
 
     Where a job was never timed alone, its slowdown is taken against the time predicted at the run's site.
     """
-    asked, own = (engine.setting(run.gpu, run.sharing, name) for name in (site, run.site))
+    asked, own = (engine.platform(run.gpu, run.sharing, name) for name in (site, run.site))
     profiles, slowdowns = [], []
     for row in run.rows:
         job = row.job if given_solo else without_solo(row.job)

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cotenant.inference import profile
-from cotenant.inference.groups import complete_graphs, formula_slowdowns
-from cotenant.inference.sharing import corrected_idle_share, idle_share
-from cotenant.inference.site import SHARING_PARAMETERS
+from cotenant.model import profile
+from cotenant.model.groups import complete_graphs, formula_slowdowns
+from cotenant.model.parameters import SHARING_PARAMETERS
+from cotenant.model.sharing import corrected_idle_share, idle_share
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.training.groups import GroupExample
 from cotenant_models.training.optimizer import Optimizer

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cotenant.inference.roofline import GPU_FEATURES, TERMS
+from cotenant.model.roofline import GPU_FEATURES, TERMS
 from cotenant_models.networks.operator import OperatorNetwork
 from cotenant_models.training.examples import Batch, Example, Labels
 from cotenant_models.training.optimizer import Optimizer

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cotenant.errors import CotenantError
-from cotenant.inference.site import SOLO_PARAMETERS
+from cotenant.model.parameters import SOLO_PARAMETERS
 from cotenant_models.networks.operator import OperatorNetwork
 from cotenant_models.training.examples import Batch, Example
 from cotenant_models.training.solo_loss import absolute, predict_alone, solo_errors

@@ -5,8 +5,8 @@ from typing import Literal
 
 from torch import Tensor
 
-from cotenant.bundles.contents import Evidence, Site
-from cotenant.inference.site import SHARING_PARAMETERS, SOLO_PARAMETERS
+from cotenant.bundle.format import Evidence, Site
+from cotenant.model.parameters import SHARING_PARAMETERS, SOLO_PARAMETERS
 from cotenant.schemas.request import Sharing
 from cotenant.table.runs import Run
 from cotenant_models.training.examples import Example

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from cotenant.inference.roofline import TERMS
-from cotenant.inference.site import SOLO_PARAMETERS
-from cotenant.inference.solo import Alone, Sums, alone, node_sums
+from cotenant.model.parameters import SOLO_PARAMETERS
+from cotenant.model.roofline import TERMS
+from cotenant.model.solo import Alone, Sums, alone, node_sums
 from cotenant_models.training.examples import Batch
 
 # Errors are absolute, as they are reported, and rounded off below this.

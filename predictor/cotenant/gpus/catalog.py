@@ -8,8 +8,8 @@ from pathlib import Path
 from cotenant.errors import InputError, quoted
 from cotenant.gpus import mig
 from cotenant.gpus.names import NameIndex
-from cotenant.gpus.spec import GpuSpec
 from cotenant.schemas.base import parse
+from cotenant.schemas.gpu import GpuSpec
 
 _CACHED_NAMES = 4096
 _LISTED_CANDIDATES = 12

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from cotenant.gpus.spec import GpuSpec
+from cotenant.schemas.gpu import GpuSpec
 
 # `+me` adds media engines, which training does not use; labels spell it `.me`.
 _PROFILE = re.compile(

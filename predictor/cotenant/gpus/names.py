@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from cotenant.gpus.spec import GpuSpec
+from cotenant.schemas.gpu import GpuSpec
 
 # Words that tell no two cards apart.
 _FILLER = re.compile(r"nvidia|tesla|geforce|\b(?:amd|instinct|gpu|generation|edition|with|design)\b")

@@ -1,7 +1,7 @@
 """What PyTorch does with a precision that the card lacks."""
 
 from cotenant.errors import InputError
-from cotenant.gpus.spec import GpuSpec
+from cotenant.schemas.gpu import GpuSpec
 
 # cuBLAS has no bf16 products before Maxwell, not even emulated ones.
 _OLDEST_WITH_EMULATED_BF16 = 5.0

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import quoted
-from cotenant.inference.engine import Engine
 from cotenant.placement.cards import Rejection, Seating, read_cards, seat
 from cotenant.placement.cost import NEWCOMER, Costs, weigh
 from cotenant.placement.stages import Timeline, unfold, worst_slowdown

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError, quoted
-from cotenant.inference import profile
-from cotenant.inference.engine import Engine
-from cotenant.inference.setting import Setting
+from cotenant.model import profile
+from cotenant.model.platform import Platform
 from cotenant.placement.stages import ABSENT, Ints
 from cotenant.placement.tenants import Tenants
 from cotenant.schemas.placement import Candidate
@@ -24,7 +24,7 @@ class Card(NamedTuple):
     position: int
     """In the request's devices."""
     device: Candidate
-    setting: Setting
+    platform: Platform
     tenants: list[int]
     """The residents', then the new job's."""
 
@@ -55,22 +55,22 @@ def read_cards(
     """The cards that can hold the job, and why the others cannot, by position. Raises `InputError`."""
     _check(devices)
     cards, rejected = [], {}
-    newcomers: dict[Setting, profile.SoloProfile] = {}
+    newcomers: dict[Platform, profile.SoloProfile] = {}
     for position, device in enumerate(devices):
         load_pct = device.background.utilization_pct if device.background else 0.0
-        setting, residents = _residents(engine, device, position)
+        platform, residents = _residents(engine, device, position)
         try:
             if device.job_solo or device.interconnect:
-                newcomer = engine.profile(job_on(device, job), setting, interconnect=device.interconnect)
+                newcomer = engine.profile(job_on(device, job), platform, interconnect=device.interconnect)
             else:
-                newcomer = newcomers[setting] = newcomers.get(setting) or engine.profile(job, setting)
+                newcomer = newcomers[platform] = newcomers.get(platform) or engine.profile(job, platform)
         except InputError as error:
             if error.detail[0]["type"] != "unsupported_precision":
                 raise error.within("job") from None
             rejected[position] = Rejection("unsupported_precision", error.detail[0]["msg"])
             continue
         numbers = [tenants.number(one, load_pct) for one in (*residents, newcomer)]
-        cards.append(Card(position, device, setting, numbers))
+        cards.append(Card(position, device, platform, numbers))
     if cards:
         high_mib = tenants.values[:, profile.MEMORY_MIB][:, 2].tolist()
         rejected |= {card.position: why for card in cards if (why := _lacks_memory(card, high_mib))}
@@ -92,23 +92,25 @@ def seat(cards: list[Card], tenants: Tenants, job: Job, *, seats: int = 0) -> Se
     return Seating(cards, numbers, tenants.values[numbers, profile.STEP_MS.start], steps, limits)
 
 
-def _residents(engine: Engine, device: Candidate, position: int) -> tuple[Setting, list[profile.SoloProfile]]:
+def _residents(
+    engine: Engine, device: Candidate, position: int
+) -> tuple[Platform, list[profile.SoloProfile]]:
     try:
-        setting = engine.setting(device.gpu, device.sharing, device.site)
+        platform = engine.platform(device.gpu, device.sharing, device.site)
     except InputError as error:
         raise error.within("devices", position) from None
     profiles: list[profile.SoloProfile] = []
     try:
         for resident in device.jobs:
-            profiles.append(engine.profile(resident, setting, interconnect=device.interconnect))
+            profiles.append(engine.profile(resident, platform, interconnect=device.interconnect))
     except InputError as error:
         raise error.within("devices", position, "jobs", len(profiles)) from None
-    return setting, profiles
+    return platform, profiles
 
 
 def _lacks_memory(card: Card, high_mib: list[float]) -> Rejection | None:
     """The rule of a prediction's `fits`, applied before any slowdown is computed."""
-    background, gpu = card.device.background, card.setting.gpu
+    background, gpu = card.device.background, card.platform.gpu
     needed_mib = sum(high_mib[number] for number in card.tenants)
     needed_mib += background.memory_mib if background else 0
     if needed_mib <= gpu.memory_mib:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
 from cotenant.placement.assessment import Assessment, assess
 from cotenant.placement.cards import Rejection
 from cotenant.placement.cost import NEWCOMER

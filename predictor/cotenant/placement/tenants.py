@@ -3,8 +3,8 @@
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import SoloProfile
+from cotenant.engine.engine import Engine
+from cotenant.model.profile import SoloProfile
 from cotenant.placement.memo import GroupMemo
 from cotenant.placement.stages import Ints
 

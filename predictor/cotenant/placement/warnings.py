@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cotenant.inference.setting import Notice
 from cotenant.placement.cards import Card
+from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Job
 
 _SOLO = "The job's `solo` was used for several GPU types. Give each device its `job_solo` instead."
 
 
 def solo_is_ambiguous(job: Job, cards: list[Card]) -> bool:
-    return bool(job.solo) and len({card.setting.gpu.name for card in cards if not card.device.job_solo}) > 1
+    return bool(job.solo) and len({card.platform.gpu.name for card in cards if not card.device.job_solo}) > 1
 
 
 def card_warnings(
@@ -19,7 +19,7 @@ def card_warnings(
 ) -> list[dict[str, Any]]:
     """`notices` are each job's, and `indexes` what the reply calls those jobs."""
     load = card.device.background
-    shared = card.setting.notices(len(card.tenants), background=bool(load and load.utilization_pct))
+    shared = card.platform.notices(len(card.tenants), background=bool(load and load.utilization_pct))
     warnings: list[dict[str, Any]] = [{"code": code, "job": None, "message": text} for code, text in shared]
     for job, own in zip(indexes, notices, strict=True):
         for code, text in own:

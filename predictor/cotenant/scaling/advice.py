@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from cotenant.costs.amount import Floats
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
-from cotenant.inference.profile import STEP_MS
-from cotenant.inference.setting import Notice
-from cotenant.scaling.constants import Constants
+from cotenant.model.parallel.constants import Constants
+from cotenant.model.parallel.job import against_one_gpu
+from cotenant.model.parallel.step import ONE_GPU, Shape
+from cotenant.model.profile import STEP_MS
 from cotenant.scaling.curve import Curve, Interpolated
 from cotenant.scaling.goodput import Limits, statistical_efficiency
-from cotenant.scaling.parallel import against_one_gpu
 from cotenant.scaling.refit import Fit, Measured
-from cotenant.scaling.step import ONE_GPU, Shape
-from cotenant.schemas.reply import Estimate, PredictionWarning
-from cotenant.schemas.request import Background, Solo
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.reply import Estimate, Notice, PredictionWarning
+from cotenant.schemas.request import Background
 from cotenant.schemas.scaling import Observation, Refit, ScaledJob, ScaleRequest, Scaling
 
 # Above this mean error on its own observations, a refitted curve gets a warning.
@@ -28,7 +28,7 @@ def scale(
     engine: Engine, request: ScaleRequest, bundle_version: str, *, constants: Constants | None = None
 ) -> Scaling:
     """Raises `InputError`."""
-    setting = engine.setting(request.gpu, request.sharing, request.site)
+    platform = engine.platform(request.gpu, request.sharing, request.site)
     limits = Limits.of(request)
     try:
         curve = Curve(engine, request, request.job, constants)
@@ -39,7 +39,7 @@ def scale(
     options = [adviser.advise(placement) for placement in request.placements]
 
     loaded = bool(request.background and request.background.utilization_pct)
-    notices = [*setting.notices(1, background=loaded), *adviser.notices]
+    notices = [*platform.notices(1, background=loaded), *adviser.notices]
     if refit and refit.mean_error_pct > POOR_FIT_PCT:
         message = f"The refitted curve misses the observations by {refit.mean_error_pct:.0f}% on average."
         notices.append(Notice("poor_fit", message))
@@ -49,9 +49,9 @@ def scale(
         if option.feasible
     }
     return Scaling(
-        gpu=setting.gpu.name,
-        site=setting.site,
-        capacity_mib=setting.gpu.memory_mib,
+        gpu=platform.gpu.name,
+        site=platform.site,
+        capacity_mib=platform.gpu.memory_mib,
         placements=options,
         best=max(merits, key=merits.__getitem__, default=None),
         refit=refit,
@@ -90,7 +90,7 @@ class _Adviser:
         )
         load = request.background or Background()
         self._background = np.array([[load.memory_mib, load.utilization_pct]])
-        self._room_mib = curve.setting.gpu.memory_mib - load.memory_mib
+        self._room_mib = curve.platform.gpu.memory_mib - load.memory_mib
         limit = min(limits.max_batch, limits.max_global)
         # The largest batch without and with accumulation, on one GPU and on several.
         self._largest = {
@@ -184,7 +184,7 @@ class _Adviser:
         shape, curve, fit = Shape.of(placement), self._curve, self._fit
         points = curve.points([batch_size], [passes])
         one_gpu_ms, step = (float(fit.step_ms(points, each)[0]) for each in (ONE_GPU, shape))
-        deviations = curve.own.fabric.constants.refit_reach * np.array([0, -1, 1])
+        deviations = curve.own.links.constants.refit_reach * np.array([0, -1, 1])
         if self._request.observations:
             return step * np.exp(deviations * fit.deviation(points, shape)), one_gpu_ms
         # With only `solo`, the links are as uncertain as in /predict, and so is the step away from its batch.

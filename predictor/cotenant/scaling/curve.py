@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.engine import Engine
-from cotenant.inference.solo import Values
-from cotenant.scaling.constants import Constants
-from cotenant.scaling.parallel import DataParallel, loader_ms
-from cotenant.scaling.step import ONE_GPU, Shape
+from cotenant.engine.engine import Engine
+from cotenant.model.parallel.constants import Constants
+from cotenant.model.parallel.job import DataParallel, loader_ms
+from cotenant.model.parallel.step import ONE_GPU, Shape
+from cotenant.model.solo import Values
 from cotenant.schemas.request import Device, Job
 
 # The step time is smooth in the batch size, so a search interpolates between this many.
@@ -33,7 +33,7 @@ class Curve:
     def __init__(self, engine: Engine, device: Device, job: Job, constants: Constants | None = None) -> None:
         """Raises `InputError` at one of the job's fields."""
         self.job = job
-        self.setting = engine.setting(device.gpu, device.sharing, device.site)
+        self.platform = engine.platform(device.gpu, device.sharing, device.site)
         self._engine, self._interconnect, self._constants = engine, device.interconnect, constants
         self._known: dict[tuple[int, int], DataParallel] = {}
         self.own = self.at(job.batch_size, job.accumulation_steps)
@@ -47,7 +47,7 @@ class Curve:
     def parallel(self, batch_size: int, accumulation_steps: int, **changes: object) -> DataParallel:
         changes |= {"batch_size": batch_size, "accumulation_steps": accumulation_steps, "placement": None}
         job = self.job.model_copy(update=changes)
-        return self._engine.data_parallel(job, self.setting, self._interconnect, constants=self._constants)
+        return self._engine.data_parallel(job, self.platform, self._interconnect, constants=self._constants)
 
     def points(self, batch_sizes: Sequence[int], accumulations: Sequence[int]) -> Points:
         rows = []

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cotenant.errors import InputError
-from cotenant.inference.solo import Values
-from cotenant.inference.topology import Indexes
+from cotenant.model.solo import Values
+from cotenant.model.topology import Indexes
 from cotenant.schemas.scaling import ScaleRequest
 
 LARGEST_BATCH = 2**24

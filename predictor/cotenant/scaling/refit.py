@@ -11,11 +11,11 @@ import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.errors import InputError
-from cotenant.inference.profile import STEP_REACH
-from cotenant.inference.solo import Values
+from cotenant.model.parallel.job import DataParallel
+from cotenant.model.parallel.step import ONE_GPU, Shape, step_ms
+from cotenant.model.profile import STEP_REACH
+from cotenant.model.solo import Values
 from cotenant.scaling.curve import Points
-from cotenant.scaling.parallel import DataParallel
-from cotenant.scaling.step import ONE_GPU, Shape, step_ms
 
 # Name: the prior's standard deviation. The first three shape the step on one GPU; the rest are `Sync`'s.
 COMPUTE_PRIORS = {"compute_time": 0.5, "fixed_time": 1.2, "batch_curvature": 0.08}
@@ -66,7 +66,7 @@ class Fit:
 
     def __init__(self, predicted: DataParallel, observed: Measured, solo: Measured | None = None) -> None:
         """Raises `InputError` if no curve can be fitted."""
-        self._worker, self._sync = predicted.worker, predicted.fabric.sync
+        self._worker, self._sync = predicted.worker, predicted.links.sync
         self._observed, self._solo = observed, solo
         self._priors = _priors(predicted)
         batch_sizes = np.append(observed.points.batch_size, solo.points.batch_size if solo else [])
@@ -154,7 +154,7 @@ def _priors(predicted: DataParallel) -> Floats:
     priors = COMPUTE_PRIORS | SYNC_PRIORS
     reach = float(predicted.single.values[STEP_REACH].max())
     priors["compute_time"] = max(PRIOR_PER_REACH * reach, LEAST_COMPUTE_PRIOR)
-    for link in (predicted.fabric.intra_node, predicted.fabric.inter_node):
+    for link in (predicted.links.intra_node, predicted.links.inter_node):
         for name in () if link.is_known else LINK_PARAMETERS[link.level]:
             priors[name] *= UNKNOWN_LINK
     return np.array(list(priors.values()))

@@ -5,8 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from cotenant.schemas.base import NotBoolean, Positive, Schema, Text
+from cotenant.schemas.quantities import Solo
 from cotenant.schemas.reply import PredictionWarning, Reply
-from cotenant.schemas.request import MAX_JOBS, Device, Job, Solo
+from cotenant.schemas.request import MAX_JOBS, Device, Job
 
 MAX_DEVICES = 10_000
 MAX_SET_GPUS = 1024

@@ -1,6 +1,6 @@
 """The reply of `POST /predict`."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -29,6 +29,13 @@ class PredictionWarning(Reply):
     code: str
     job: int | None = None
     """The index of the job that it concerns, if one."""
+    message: str
+
+
+class Notice(NamedTuple):
+    """A warning, before it is known which job of a request it belongs to."""
+
+    code: str
     message: str
 
 
@@ -64,3 +71,14 @@ class Prediction(Reply):
     jobs: list[JobPrediction]
     warnings: list[PredictionWarning]
     bundle_version: str
+
+
+def _fields_of_type(model: type[Reply], annotation: object) -> tuple[str, ...]:
+    return tuple(name for name, field in model.model_fields.items() if field.annotation == annotation)
+
+
+JOB_ESTIMATES = _fields_of_type(JobPrediction, Estimate)
+"""What is predicted with an interval for every job."""
+PLACED_ESTIMATES = _fields_of_type(JobPrediction, Estimate | None)
+"""The same, for a job with a `placement`."""
+DEVICE_ESTIMATES = _fields_of_type(Prediction, Estimate)

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from cotenant.gpus.spec import GpuSpec
 from cotenant.schemas.base import Count, NonNegative, NotBoolean, Percent, Positive, Schema, Text
+from cotenant.schemas.gpu import GpuSpec
 from cotenant.schemas.interconnect import Interconnect
+from cotenant.schemas.quantities import Solo
 
 MAX_JOBS = 64
 MAX_NODES, MAX_GPUS_PER_NODE = 4096, 1024
@@ -30,14 +31,6 @@ GpusPerNode = Annotated[
 
 def _path_as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-class Solo(Schema):
-    """What was measured with the job alone on this GPU type. Each value replaces the predicted one."""
-
-    step_time_ms: Positive | None = None
-    memory_mib: Positive | None = None
-    utilization_pct: Percent | None = None
 
 
 class Background(Schema):

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from cotenant.cache import BoundedCache
 from cotenant.costs.amount import Floats
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError, quoted
-from cotenant.inference.engine import Engine
-from cotenant.inference.setting import Notice, Setting
+from cotenant.model.platform import Platform
 from cotenant.schemas.base import parse
 from cotenant.schemas.interconnect import Interconnect
+from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Device, Job
 from cotenant.scoring.codes import Codes, Integers, distinct, encode
 from cotenant.scoring.index import Fields
@@ -27,7 +28,7 @@ Found = TypeVar("Found")
 
 
 class _Conditions(NamedTuple):
-    setting: Setting
+    platform: Platform
     interconnect: Interconnect | None
 
 
@@ -116,7 +117,7 @@ class Answers:
                     return f"{name}: The rows of this run have both {quoted(given)} and {quoted(value)}."
             device = parse(Device, nest(Device, values))
             return _Conditions(
-                self._engine.setting(device.gpu, device.sharing, device.site), device.interconnect
+                self._engine.platform(device.gpu, device.sharing, device.site), device.interconnect
             )
         except InputError as error:
             return _explained(error)
@@ -125,12 +126,12 @@ class Answers:
         return self._profiles.get((fields, conditions), lambda: self._make_profile(fields, *conditions))
 
     def _make_profile(
-        self, fields: Fields, setting: Setting, interconnect: Interconnect | None
+        self, fields: Fields, platform: Platform, interconnect: Interconnect | None
     ) -> _Profile | str:
         try:
             job = parse(Job, nest(Job, dict(fields)))
-            placed = self._engine.placed(job, setting, interconnect) if job.placement else None
-            profile = placed.profile if placed else self._engine.profile(job, setting)
+            placed = self._engine.placed(job, platform, interconnect) if job.placement else None
+            profile = placed.profile if placed else self._engine.profile(job, platform)
         except InputError as error:
             return _explained(error)
         figures = (
@@ -157,7 +158,7 @@ def _describe(sheet: Sheet, runs: _Runs, conditions: list[_Conditions], profiles
     loaded = np.repeat(runs.background[:, 1] > 0, size).astype(np.int32)
     kind, examples = distinct([profile, loaded], len(rows))
     sheet.notice[rows] = sheet.notices.codes(
-        conditions[runs.conditions[row // size]].setting.notices(size, background=bool(loaded[row]))
+        conditions[runs.conditions[row // size]].platform.notices(size, background=bool(loaded[row]))
         + profiles[profile[row]].notices
         for row in examples.tolist()
     )[kind]

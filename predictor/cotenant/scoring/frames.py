@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
 from cotenant.scoring.output import scored_schema
 from cotenant.scoring.pairs import all_pairs as make_pairs
 from cotenant.scoring.passes import LocalRunner, Planned, score_part

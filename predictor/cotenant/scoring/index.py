@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cotenant.schemas.jobs import SCHEDULING_FIELDS
 from cotenant.schemas.request import Device, Job
 from cotenant.scoring.codes import Codes, Integers, Vocabulary, distinct
 from cotenant.table.cells import Cells, clean_text, encode_cells
@@ -20,7 +21,7 @@ Fields = tuple[tuple[str, Hashable], ...]
 
 BACKGROUND = ("background_memory_mib", "background_utilization_pct")
 # These change no prediction and may differ in every row, so they must not make jobs distinct.
-_ONLY_CHECKED = ("remaining_steps", "max_slowdown")
+_ONLY_CHECKED = sorted(SCHEDULING_FIELDS - {"id"})
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.files import atomic_path
-from cotenant.inference.engine import Engine
 from cotenant.scoring.answers import Answers
 from cotenant.scoring.index import Indexed, index_part
 from cotenant.scoring.plan import Plan, Planner

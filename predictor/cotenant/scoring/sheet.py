@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cotenant.costs.amount import Floats
-from cotenant.inference.setting import Notice
+from cotenant.schemas.reply import Notice
 from cotenant.scoring.codes import Codes, Integers, Vocabulary
 from cotenant.scoring.index import BACKGROUND
 from cotenant.scoring.plan import Plan

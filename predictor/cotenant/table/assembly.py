@@ -8,6 +8,7 @@ from typing import Any
 from cotenant.errors import InputError, quoted
 from cotenant.gpus.catalog import Catalog
 from cotenant.schemas.base import SchemaT, parse
+from cotenant.schemas.jobs import gpu_count, samples_per_step
 from cotenant.schemas.request import MAX_JOBS, Device, Job
 from cotenant.table.columns import COLUMNS, RowFacts, RunFacts, nest
 from cotenant.table.header import key
@@ -134,8 +135,7 @@ def _row(record: Record) -> Row | None:
         return None
     facts = nest(RowFacts, record.values)
     if samples_per_s := facts.pop("samples_per_s", None):
-        gpus = sum(job.placement or [1])
-        implied_ms = 1000 * job.batch_size * job.accumulation_steps * gpus / samples_per_s
+        implied_ms = 1000 * samples_per_step(job) * gpu_count(job) / samples_per_s
         given_ms = facts.setdefault("step_time_ms", implied_ms)
         if not 1 / _SLACK <= implied_ms / given_ms <= _SLACK:
             cause = (

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter
 
-from cotenant.gpus.spec import GpuSpec
 from cotenant.schemas.base import Percent, Positive, Schema, Text
+from cotenant.schemas.gpu import GpuSpec
 from cotenant.schemas.request import Device, Job
 from cotenant.table.runs import MemoryKind, Status
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cotenant.errors import InputError, quoted
-from cotenant.schemas.request import Solo
+from cotenant.schemas.quantities import Solo
 
 # A comma starts a field only before `name=`, so a model's path may hold commas.
 _FIELD = re.compile(r",\s*(?=[\w.-]+\s*=)")

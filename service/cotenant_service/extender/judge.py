@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference import profile
-from cotenant.inference.engine import Engine
+from cotenant.model import profile
 from cotenant.placement.assessment import assess
 from cotenant.schemas.placement import Candidate, PlaceRequest
 from cotenant.schemas.request import MAX_JOBS, Background, Job
@@ -112,4 +112,4 @@ class Judge:
         return f"The job does not fit in memory: {need}."
 
     def _solo(self, job: Job, pool: Pool) -> profile.SoloProfile:
-        return self._engine.profile(job, self._engine.setting(pool.gpu, pool.sharing, pool.site))
+        return self._engine.profile(job, self._engine.platform(pool.gpu, pool.sharing, pool.site))

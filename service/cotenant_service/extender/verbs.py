@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 
 from cotenant.cache import BoundedCache
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
 from cotenant.schemas.request import Background
 from cotenant_service.extender.cluster import Cluster
 from cotenant_service.extender.judge import Judge, Verdict

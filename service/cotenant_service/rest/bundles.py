@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cotenant.bundles.folder import SHIPPED, Bundle, read_bundle, write_bundle
+from cotenant.bundle.folder import SHIPPED, Bundle, read_bundle, write_bundle
+from cotenant.engine.engine import BundleEngine
+from cotenant.engine.models import Models
 from cotenant.errors import BundleError
 from cotenant.gpus.catalog import Catalog
 from cotenant.graphs.store import GraphStore
-from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.models import Models
 from cotenant.schemas.request import Job
 from cotenant_service.rest import metrics
 from cotenant_service.rest.settings.server import ServerSettings
@@ -47,7 +47,7 @@ class LiveBundle:
                 raise
             self.engine = first_engine(settings, store, Path(self._spare))
             self._refuse(error)
-        self.cache_counter = metrics.CacheCounter(self.engine.profiles)
+        self.cache_counter = metrics.CacheCounter(self.engine)
         metrics.BUNDLE.labels(self.engine.version).set(1)
 
     async def watch(self) -> None:
@@ -64,7 +64,7 @@ class LiveBundle:
             return
         if engine is not None:
             self.retire()
-            self.engine, self.cache_counter = engine, metrics.CacheCounter(engine.profiles)
+            self.engine, self.cache_counter = engine, metrics.CacheCounter(engine)
             metrics.BUNDLE.labels(engine.version).set(1)
             metrics.BUNDLE_CHANGES.labels("loaded").inc()
             logger.info("A new bundle is live.", extra={"fields": {"bundle_version": engine.version}})
@@ -109,8 +109,8 @@ def _fingerprint(folder: Path) -> Hashable:
 def _tried(engine: BundleEngine) -> BundleEngine:
     """Hashes show that the files are whole; only running them shows that they work."""
     try:
-        setting = engine.setting(engine.catalog.specs[0], "time_slice", None)
-        values = engine.profile(Job(model="resnet18", batch_size=8), setting).values
+        platform = engine.platform(engine.catalog.specs[0], "time_slice", None)
+        values = engine.profile(Job(model="resnet18", batch_size=8), platform).values
         sound = all(np.isfinite(figures).all() for figures in engine.groups(np.array([[values, values]])))
     except Exception as error:  # onnxruntime's errors share no base class
         raise BundleError(f"The bundle {engine.version} cannot predict: {error}") from None

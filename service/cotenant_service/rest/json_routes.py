@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.engine.engine import BundleEngine
 from cotenant.schemas.base import SchemaT, parse
 from cotenant.schemas.documents import read_document
 from cotenant_service.rest.bodies import json_response, read_body

@@ -21,7 +21,7 @@ from prometheus_client import (
 from prometheus_client.core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
-from cotenant.cache import BoundedCache
+from cotenant.engine.engine import Engine
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -57,14 +57,14 @@ def count_results(results: Iterable[Mapping[str, Any]]) -> None:
 
 
 class CacheCounter:
-    """Carries a cache's own counts over to the metrics."""
+    """Carries an engine's own counts over to the metrics."""
 
-    def __init__(self, cache: BoundedCache[Any]) -> None:
-        self._cache = cache
-        self._hits, self._misses = cache.hits, cache.misses
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._hits, self._misses = engine.cache_counts()
 
     def update(self) -> None:
-        hits, misses = self._cache.hits, self._cache.misses
+        hits, misses = self._engine.cache_counts()
         if hits > self._hits:
             CACHE_HITS.inc(hits - self._hits)
         if misses > self._misses:

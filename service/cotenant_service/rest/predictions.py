@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from weakref import WeakValueDictionary
 
+from cotenant.engine.engine import BundleEngine
+from cotenant.engine.replies import Document, replies
+from cotenant.engine.requests import ProfiledRequest, is_cached, profile_request
 from cotenant.errors import InputError
-from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.candidates import Candidate, candidate, is_cached
-from cotenant.inference.replies import Document, replies
 from cotenant.schemas.request import PredictRequest
 
 _THREADS = 8
@@ -21,12 +21,12 @@ class Predictions:
         # Its own threads, so that a new job never waits behind a queue of batches.
         self._threads = ThreadPoolExecutor(_THREADS, "profile")
         self._loading: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._waiting: dict[BundleEngine, list[tuple[Candidate, asyncio.Future[Document]]]] = {}
+        self._waiting: dict[BundleEngine, list[tuple[ProfiledRequest, asyncio.Future[Document]]]] = {}
 
     async def predict(self, engine: BundleEngine, request: PredictRequest) -> Document:
         loop = asyncio.get_running_loop()
         if is_cached(engine, request, request.jobs):
-            ready = candidate(engine, request, request.jobs)
+            ready = profile_request(engine, request, request.jobs)
         else:
             ready = await self._compute(engine, request)
         if len(request.jobs) > _LARGEST_GROUP_ON_THE_LOOP:
@@ -42,13 +42,13 @@ class Predictions:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _compute(self, engine: BundleEngine, request: PredictRequest) -> Candidate:
+    async def _compute(self, engine: BundleEngine, request: PredictRequest) -> ProfiledRequest:
         """One thread at a time for each model: a crowd that asks for a cold graph loads it once."""
         loop = asyncio.get_running_loop()
-        setting = engine.setting(request.gpu, request.sharing, request.site)
+        platform = engine.platform(request.gpu, request.sharing, request.site)
         profiles = []
         for position, job in enumerate(request.jobs):
-            profile = partial(engine.profile, job, setting, interconnect=request.interconnect)
+            profile = partial(engine.profile, job, platform, interconnect=request.interconnect)
             if is_cached(engine, request, [job]):
                 profiles.append(profile())
                 continue
@@ -57,7 +57,7 @@ class Predictions:
                     profiles.append(await loop.run_in_executor(self._threads, profile))
             except InputError as error:
                 raise error.within("jobs", position) from None
-        return Candidate(request, setting, request.jobs, profiles)
+        return ProfiledRequest(request, platform, request.jobs, profiles)
 
     def _answer_all(self) -> None:
         waiting, self._waiting = self._waiting, {}

@@ -15,7 +15,7 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from cotenant.bundles.folder import SHIPPED, write_bundle
+from cotenant.bundle.folder import SHIPPED, write_bundle
 from cotenant.errors import CotenantError
 from cotenant_service.rest.app import create_app
 from cotenant_service.rest.bundles import SPARE_VARIABLE, first_engine

@@ -7,9 +7,9 @@ from typing import TypeVar, TypeVarTuple
 
 from starlette.requests import Request
 
+from cotenant.engine.engine import BundleEngine
+from cotenant.engine.registration import default_store_folder
 from cotenant.graphs.store import GraphStore
-from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.registration import default_store_folder
 from cotenant_service.rest.bundles import LiveBundle
 from cotenant_service.rest.predictions import Predictions
 from cotenant_service.rest.settings.server import ServerSettings

@@ -11,9 +11,9 @@ from pathlib import Path
 import anyio
 import anyio.to_process
 
+from cotenant.engine.registration import Dims, register
 from cotenant.errors import InputError
 from cotenant.graphs.store import GraphStore
-from cotenant.inference.registration import Dims, register
 from cotenant.schemas.listings import RegisteredGraph
 from cotenant_service.rest.errors import busy
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.table.reading import read_runs
 from cotenant_service.simulator.measured import MeasuredSpeeds
 from cotenant_service.simulator.predicted import PredictedSpeeds
@@ -26,9 +26,9 @@ def assemble(
         warnings += _gaps(measured, scenario)
     belief = PredictedSpeeds(engine, scenario, measured)
     truth = measured or PredictedSpeeds(engine, scenario, margin=False)
-    settings = [engine.setting(pool.gpu, pool.sharing, pool.site) for pool in pools]
+    platforms = [engine.platform(pool.gpu, pool.sharing, pool.site) for pool in pools]
     notices = [
-        *(notice for one in settings for notice in one.notices(seats, background=False)),
+        *(notice for one in platforms for notice in one.notices(seats, background=False)),
         *belief.notices,
     ]
     warnings += [f"{code}: {message}" for code, message in dict.fromkeys(notices)]

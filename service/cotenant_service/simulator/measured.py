@@ -9,7 +9,8 @@ import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.placement.stages import Ints
-from cotenant.schemas.request import Solo
+from cotenant.schemas.jobs import gpu_count
+from cotenant.schemas.quantities import Solo
 from cotenant.table.runs import Row, Run
 from cotenant_service.simulator.scenario import Pool, Scenario, workload_of
 from cotenant_service.simulator.speeds import Outcome, Speeds
@@ -78,7 +79,7 @@ class MeasuredSpeeds(Speeds):
 
 def _ran_on(run: Run, pool: Pool) -> bool:
     undisturbed = not (run.background and (run.background.memory_mib or run.background.utilization_pct))
-    one_gpu = all(sum(row.job.placement or [1]) == 1 for row in run.rows)
+    one_gpu = all(gpu_count(row.job) == 1 for row in run.rows)
     same_mode = len(run.rows) == 1 or run.sharing == pool.sharing
     return run.gpu == pool.gpu and pool.site in (None, run.site) and same_mode and undisturbed and one_gpu
 

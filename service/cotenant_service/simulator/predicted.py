@@ -3,12 +3,12 @@
 import numpy as np
 
 from cotenant.costs.amount import Floats
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference import profile
-from cotenant.inference.engine import Engine
-from cotenant.inference.setting import Notice
+from cotenant.model import profile
 from cotenant.placement.stages import Ints
-from cotenant.schemas.request import Solo
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.reply import Notice
 from cotenant_service.simulator.measured import MeasuredSpeeds
 from cotenant_service.simulator.scenario import Arrival, Pool, Scenario
 from cotenant_service.simulator.speeds import Outcome, Speeds
@@ -37,8 +37,8 @@ class PredictedSpeeds(Speeds):
             if measured is not None and solo is None:
                 continue
             try:
-                setting = engine.setting(pool.gpu, pool.sharing, pool.site)
-                alone = engine.profile(arrival.job.model_copy(update={"solo": solo}), setting)
+                platform = engine.platform(pool.gpu, pool.sharing, pool.site)
+                alone = engine.profile(arrival.job.model_copy(update={"solo": solo}), platform)
             except InputError as error:
                 if error.detail[0]["type"] == "unsupported_precision":
                     continue
@@ -46,7 +46,7 @@ class PredictedSpeeds(Speeds):
             self._values[tenant] = values = alone.values
             self.notices |= dict.fromkeys(alone.notices)
             # What has run alone fits alone, whatever is predicted.
-            if solo or values[profile.MEMORY_MIB][2] <= setting.gpu.memory_mib:
+            if solo or values[profile.MEMORY_MIB][2] <= platform.gpu.memory_mib:
                 self.step_ms[tenant] = values[profile.STEP_MS][0]
         self.memory_mib = self._values[:, profile.MEMORY_MIB.start]
         self.utilization_pct = 100 * self._values[:, profile.UTILIZATION.start]

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cotenant.schemas.jobs import NOT_THE_WORK
 from cotenant.schemas.request import Job, Sharing
 
-_NOT_THE_WORKLOAD = {"id", "solo", "remaining_steps", "max_slowdown", "placement"}
+_NOT_THE_WORKLOAD = {*NOT_THE_WORK, "placement"}
 
 
 @dataclass(frozen=True)

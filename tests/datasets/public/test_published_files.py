@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from cotenant.zoo import zoo_index
+from cotenant.graphs.zoo import zoo_index
 from cotenant_datasets import public
 from cotenant_datasets.public.sources import DATA
 

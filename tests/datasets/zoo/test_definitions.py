@@ -5,7 +5,7 @@ from cotenant import capture
 from cotenant.costs.step import Mode
 from cotenant.costs.summary import operators_without_rule, summarize
 from cotenant.graphs.pytorch.tracing import Tracer
-from cotenant.zoo import zoo_graph, zoo_index
+from cotenant.graphs.zoo import zoo_graph, zoo_index
 from cotenant_datasets.zoo import ZOO, training_loss
 from cotenant_datasets.zoo.huggingface import build_model
 from cotenant_datasets.zoo.oracle import count_with_pytorch

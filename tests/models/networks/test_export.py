@@ -4,13 +4,13 @@ import pytest
 import torch
 
 from cotenant import Job, Predictor
-from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, read_bundle
+from cotenant.bundle.folder import JOB_NETWORK, OPERATOR_NETWORK, read_bundle
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.estimator import Preparer
-from cotenant.inference.groups import complete_graphs
-from cotenant.inference.predictor import engine_of
-from cotenant.inference.profile import FEATURES
-from cotenant.zoo import zoo_graph
+from cotenant.graphs.zoo import zoo_graph
+from cotenant.model.estimator import Preparer
+from cotenant.model.groups import complete_graphs
+from cotenant.model.profile import FEATURES
+from cotenant.predictor import engine_of
 from cotenant_models.networks.eggat import EGGAT, Parts
 from cotenant_models.networks.export import as_numpy, load_networks, network_files
 
@@ -47,9 +47,9 @@ def test_the_operator_network_agrees_with_torch(files, networks, model, threads)
 def test_the_job_network_agrees_with_torch(files, networks, groups, jobs, threads):
     # Measured jobs, since the network answers next to nothing for random features.
     engine = engine_of(Predictor())
-    setting = engine.setting("v100-sxm2-16gb", "mps", "gavel-2020-v100")
+    platform = engine.platform("v100-sxm2-16gb", "mps", "gavel-2020-v100")
     measured = [Job(model=m, batch_size=b) for m in ("resnet50", "lstm-wikitext2") for b in (16, 32, 64)]
-    known = np.array([engine.profile(job, setting).values[FEATURES] for job in measured], dtype=np.float32)
+    known = np.array([engine.profile(job, platform).values[FEATURES] for job in measured], dtype=np.float32)
     features = np.random.default_rng(0).choice(known, groups * jobs)
     assert_agrees(files[JOB_NETWORK], networks[1], (features, complete_graphs(groups, jobs)), threads)
 

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from cotenant.bundles.contents import Band
+from cotenant.bundle.format import Band
 from cotenant.schemas.request import Job
 from cotenant.table.runs import Row, Run
 from cotenant_models.evaluation.comparisons import Comparison

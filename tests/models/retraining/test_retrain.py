@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import cotenant
-from cotenant.bundles import folder
-from cotenant.schemas.request import Background, Job, Solo
+from cotenant.bundle import folder
+from cotenant.schemas.quantities import Solo
+from cotenant.schemas.request import Background, Job
 from cotenant_models.evaluation.errors import errors_of
 from cotenant_models.reports.measured import completed
 from cotenant_models.reports.scorecard import Scorecard
@@ -46,7 +47,7 @@ def test_a_few_rows_fit_the_site_and_leave_the_networks_and_intervals(lab):
     assert error_of(lab, bundle, lab.alone(site=None)[1::2], "step_time") < 8
     assert all(bundle.files[name] == lab.engine.bundle.files[name] for name in NETWORKS)
     assert bundle.calibration.population == lab.engine.calibration.population
-    new, old = (e.setting(lab.GPU, "time_slice", None) for e in (lab.serving(bundle), lab.engine))
+    new, old = (e.platform(lab.GPU, "time_slice", None) for e in (lab.serving(bundle), lab.engine))
     assert new.solo_bands == old.solo_bands
 
 
@@ -108,7 +109,7 @@ def test_memory_alone_leaves_times_as_they_were(lab):
 
 def test_running_out_of_memory_is_a_lower_bound(lab):
     def memory_mib(engine):
-        return engine.profile(job, engine.setting(lab.GPU, "time_slice", "lab")).estimate.alone.device_mib
+        return engine.profile(job, engine.platform(lab.GPU, "time_slice", "lab")).estimate.alone.device_mib
 
     most = lab.predictor.max_batch_size({"gpu": lab.GPU, "job": {"model": "vgg11", "batch_size": 1}})
     job = Job(model="vgg11", batch_size=int(0.9 * most.max_batch_size))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cotenant
-from cotenant.bundles.folder import SHIPPED, read_bundle
+from cotenant.bundle.folder import SHIPPED, read_bundle
 from cotenant.table.writing import write_runs
 from cotenant_models.retraining.plan import Plan
 from cotenant_models.training.operator_fit import OperatorSchedule

@@ -3,9 +3,9 @@
 import pytest
 
 from cotenant import Job, Predictor
-from cotenant.inference.predictor import engine_of
-from cotenant.scaling.constants import shipped_constants
-from cotenant.scaling.step import Shape
+from cotenant.model.parallel.constants import shipped_constants
+from cotenant.model.parallel.step import Shape
+from cotenant.predictor import engine_of
 from cotenant.table.runs import Row, Run
 from cotenant_models.scaling import observed
 from cotenant_models.scaling.goodput import Trial

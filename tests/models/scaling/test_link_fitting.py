@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from cotenant import Job, Predictor
-from cotenant.bundles.folder import assemble, write_bundle
-from cotenant.inference.predictor import engine_of
-from cotenant.scaling.constants import shipped_constants
-from cotenant.scaling.step import Shape
+from cotenant.bundle.folder import assemble, write_bundle
+from cotenant.model.parallel.constants import shipped_constants
+from cotenant.model.parallel.step import Shape
+from cotenant.predictor import engine_of
 from cotenant.schemas.interconnect import Interconnect
 from cotenant.table.runs import Row, Run
 from cotenant_models.scaling.pollux_formula import Formula, fit_formula
@@ -28,12 +28,12 @@ def engine():
 
 @pytest.fixture(scope="module")
 def runs(engine):
-    setting, runs = engine.setting("rtx-2080-ti", "time_slice", None), []
+    platform, runs = engine.platform("rtx-2080-ti", "time_slice", None), []
     for model in ("resnet18-cifar", "lstm-wikitext2", "vgg11-cifar"):
         for batch_size in (16, 64, 256):
             for placement in PLACEMENTS:
                 job = Job(model=model, batch_size=batch_size, placement=placement)
-                step_ms = float(engine.data_parallel(job, setting, TRUE_LINKS).step_ms(*Shape.of(placement)))
+                step_ms = float(engine.data_parallel(job, platform, TRUE_LINKS).step_ms(*Shape.of(placement)))
                 row = Row(job, step_ms, other={"architecture": model})
                 runs.append(Run(gpu="rtx-2080-ti", site="lab", rows=(row,)))
     return runs

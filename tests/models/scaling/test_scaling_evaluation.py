@@ -1,7 +1,7 @@
 import math
 
 from cotenant import Predictor
-from cotenant.inference.predictor import engine_of
+from cotenant.predictor import engine_of
 from cotenant_datasets.public import load
 from cotenant_models.scaling import evaluation, goodput, observed, shipped
 

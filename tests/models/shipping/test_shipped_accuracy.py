@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import pytest
 
-from cotenant.bundles.folder import read_bundle
+from cotenant.bundle.folder import read_bundle
+from cotenant.engine.engine import Engine
 from cotenant.gpus.catalog import Catalog
-from cotenant.inference.engine import Engine
-from cotenant.zoo import zoo_index
+from cotenant.graphs.zoo import zoo_index
 from cotenant_models.evaluation.comparisons import compare
 from cotenant_models.evaluation.errors import errors_of
 from cotenant_models.shipping.corpus import PublicGraphs, flagged, one_gpu_runs

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from cotenant import Job, Predictor
-from cotenant.inference.groups import predict_groups
-from cotenant.inference.predictor import engine_of
-from cotenant.inference.site import SOLO_PARAMETERS
-from cotenant.schemas.request import Solo
+from cotenant.model.groups import predict_groups
+from cotenant.model.parameters import SOLO_PARAMETERS
+from cotenant.predictor import engine_of
+from cotenant.schemas.quantities import Solo
 from cotenant.table.runs import Row, Run
 from cotenant_models.networks.export import as_numpy, load_networks
 from cotenant_models.networks.job import JobNetwork

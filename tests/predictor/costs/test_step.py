@@ -5,9 +5,9 @@ from cotenant.costs.amount import AmountTable, elements
 from cotenant.costs.step import Mode, cost_step
 from cotenant.costs.summary import operators_without_rule, summarize
 from cotenant.graphs.graph import BATCH, Dim, Graph, Node, Tensor
-from cotenant.inference.topology import Topology
-from cotenant.inference.workload import BYTES, FLOPS, MIB, Workload
-from cotenant.zoo import zoo_graph
+from cotenant.graphs.zoo import zoo_graph
+from cotenant.model.topology import Topology
+from cotenant.model.workload import BYTES, FLOPS, MIB, Workload
 
 WIDTH = 1024
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from cotenant import InputError, Predictor
-from cotenant.inference.predictor import engine_of
 from cotenant.placement.parallel.problem import read_problem
 from cotenant.placement.parallel.ranking import price
+from cotenant.predictor import engine_of
 from cotenant.schemas.placement import PlaceRequest
 
 GPU = "a100-sxm4-80gb"

@@ -3,9 +3,9 @@ from typing import get_args
 import pytest
 
 from cotenant.gpus.catalog import Catalog
-from cotenant.scaling.constants import Link, SiteLinks, shipped_constants
-from cotenant.scaling.links import Fabric, assumed_preset, preset_link, presets
-from cotenant.scaling.step import Shape
+from cotenant.model.parallel.constants import Link, SiteLinks, shipped_constants
+from cotenant.model.parallel.links import Links, assumed_preset, preset_link, presets
+from cotenant.model.parallel.step import Shape
 from cotenant.schemas.interconnect import Interconnect, InterNodeLink, IntraNodeLink
 
 SITE = SiteLinks(
@@ -17,8 +17,8 @@ SITE = SiteLinks(
 
 
 def codes(placement, site=None, **described):
-    fabric = Fabric(shipped_constants(), site, "t4", Interconnect(**described))
-    return [notice.code for notice in fabric.notices(Shape.of(placement))]
+    links = Links(shipped_constants(), site, "t4", Interconnect(**described))
+    return [notice.code for notice in links.notices(Shape.of(placement))]
 
 
 def test_every_name_has_a_preset_that_stays_below_its_nominal_rate():
@@ -44,7 +44,7 @@ def test_only_links_that_are_used_and_in_doubt_get_a_warning():
 
 def test_a_site_has_its_own_links_unless_the_request_names_others():
     def bandwidth(**described):
-        return Fabric(shipped_constants(), SITE, "t4", Interconnect(**described)).sync.inter_node_gb_per_s
+        return Links(shipped_constants(), SITE, "t4", Interconnect(**described)).sync.inter_node_gb_per_s
 
     assert bandwidth() == bandwidth(inter_node="ethernet_10g") == 0.123
     assert bandwidth(inter_node_other_jobs=2) == pytest.approx(0.041)

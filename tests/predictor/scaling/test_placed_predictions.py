@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant import InputError, Job, Predictor
-from cotenant.inference.predictor import engine_of
+from cotenant.graphs.zoo import zoo_index
+from cotenant.predictor import engine_of
 from cotenant.schemas.interconnect import Interconnect
-from cotenant.zoo import zoo_index
 
 JOB = {"model": "resnet18-cifar", "batch_size": 64}
 SLOW = {"intra_node": "pcie3", "inter_node": "ethernet_10g"}
@@ -80,7 +80,7 @@ def test_a_worker_that_shares_its_card_slows_the_whole_job(predict):
 def test_the_vectorized_step_is_the_predicted_one(predictor, predict):
     engine = engine_of(predictor)
     parallel = engine.data_parallel(
-        Job(**JOB), engine.setting("t4", "time_slice", None), Interconnect(**SLOW)
+        Job(**JOB), engine.platform("t4", "time_slice", None), Interconnect(**SLOW)
     )
     busy = predict([4, 2], interconnect=SLOW | {"inter_node_other_jobs": 3})
     assert parallel.step_ms(6, 2, 4, inter_node_other_jobs=3) == pytest.approx(busy.step_time_ms.value)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.graphs.graph import BATCH, Graph, Node, Tensor
-from cotenant.scaling.buckets import late_share
-from cotenant.scaling.step import Shape, Sync, Worker, step_ms
+from cotenant.model.parallel.buckets import late_share
+from cotenant.model.parallel.step import Shape, Sync, Worker, step_ms
 
 RING = Sync(10, 0, 1, 0, two_node_factor=1, straggling=0, overlap=0, overlap_order=1, late_factor=1)
 GIGABYTE = Worker(step_ms=100, pass_share=1, gradients_mib=1e9 / 2**20, late_share=0)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cotenant import Predictor
-from cotenant.inference.predictor import engine_of
+from cotenant.predictor import engine_of
 from cotenant.schemas.request import Background
 from cotenant_service.extender import cluster as cluster_module
 from cotenant_service.extender.cluster import Cluster

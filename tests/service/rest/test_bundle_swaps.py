@@ -3,8 +3,8 @@ import json
 import pytest
 
 from cotenant import Predictor
-from cotenant.bundles.folder import JOB_NETWORK, OPERATOR_NETWORK, write_bundle
-from cotenant.zoo import ZOO
+from cotenant.bundle.folder import JOB_NETWORK, OPERATOR_NETWORK, write_bundle
+from cotenant.graphs.zoo import ZOO
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from cotenant import InputError, Predictor, PredictRequest
 from cotenant.client import Client, ServiceError
-from cotenant.zoo import ZOO, zoo_graph
+from cotenant.graphs.zoo import ZOO, zoo_graph
 
 
 def test_it_has_the_methods_of_the_predictor():

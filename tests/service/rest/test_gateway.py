@@ -90,7 +90,7 @@ def test_a_body_that_stops_arriving_gives_up_its_place(pair):
 
 
 def test_a_crowd_on_a_cold_graph_loads_it_once_and_holds_up_nobody(pair, monkeypatch):
-    from cotenant.inference import models
+    from cotenant.model import models
 
     loading, go_on, loads, read = threading.Event(), threading.Event(), [], models.zoo_graph
 

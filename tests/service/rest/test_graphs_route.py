@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from cotenant import Predictor
-from cotenant.zoo import ZOO
+from cotenant.graphs.zoo import ZOO
 
 RESNET = (ZOO / "resnet18.json.gz").read_bytes()
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant import InputError, Job, Predictor, PredictRequest
-from cotenant.zoo import ZOO
+from cotenant.graphs.zoo import ZOO
 from cotenant_service.rest.app import create_app
 from cotenant_service.rest.settings.server import ServerSettings
 

@@ -6,7 +6,7 @@ import socket
 import psutil
 import pytest
 
-from cotenant.bundles.folder import write_bundle
+from cotenant.bundle.folder import write_bundle
 from cotenant_service.rest.logs import Log
 from cotenant_service.rest.settings.server import ServerSettings
 

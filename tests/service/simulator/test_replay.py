@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cotenant import Job, Predictor
-from cotenant.inference.predictor import engine_of
+from cotenant.predictor import engine_of
 from cotenant.table.runs import Row, Run
 from cotenant_service.simulator.measured import MeasuredSpeeds
 from cotenant_service.simulator.policies import policy_named, policy_names

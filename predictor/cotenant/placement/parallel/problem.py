@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.inference.engine import Engine
+from cotenant.model.parallel.job import DataParallel
 from cotenant.placement.assessment import too_slow
 from cotenant.placement.cards import Card, Rejection, job_on, read_cards, seat
 from cotenant.placement.parallel.workers import Nodes, Workers
 from cotenant.placement.stages import unfold
 from cotenant.placement.tenants import Tenants
-from cotenant.scaling.parallel import DataParallel
 from cotenant.schemas.placement import MAX_SET_GPUS, PlaceRequest
 
 # The search's memory grows with the devices times the job's GPUs.

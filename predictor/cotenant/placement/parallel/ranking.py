@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.placement.cards import Rejection
 from cotenant.placement.parallel.problem import Problem, gpus_wanted, read_problem
 from cotenant.placement.parallel.search import promising_sets

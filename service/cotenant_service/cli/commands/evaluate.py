@@ -11,7 +11,7 @@ from cotenant.errors import InputError
 from cotenant_service.cli.options import BundleOption, GpuCatalogOption
 
 if TYPE_CHECKING:
-    from cotenant.inference.bundle_engine import BundleEngine
+    from cotenant.engine.engine import BundleEngine
     from cotenant.table.runs import Run
 
 app = typer.Typer()
@@ -29,7 +29,7 @@ def evaluate(
     gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Compare a bundle's predictions with measured runs."""
-    from cotenant.inference.predictor import Predictor, engine_of
+    from cotenant.predictor import Predictor, engine_of
     from cotenant_models.reports.measured import completed, read_measured
     from cotenant_models.reports.scorecard import Scorecard
     from cotenant_models.reports.summary import summarize
@@ -74,7 +74,7 @@ def _warnings(engine: "BundleEngine", runs: Sequence["Run"]) -> Iterator[str]:
     notices = (
         notice
         for gpu, sharing, site, jobs, background in devices
-        for notice in engine.setting(gpu, sharing, site).notices(jobs, background=background)
+        for notice in engine.platform(gpu, sharing, site).notices(jobs, background=background)
     )
     yield from (f"warning: {notice.code}: {notice.message}" for notice in dict.fromkeys(notices))
     yield from reuse_warnings(engine.bundle.card, runs)

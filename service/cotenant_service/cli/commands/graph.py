@@ -68,7 +68,7 @@ def _check_destination(out: Path, model: str) -> None:
 def _make_graph(model: str, inputs: list[str], dims: list[str], sizes: dict[Axis, int]) -> Graph:
     from cotenant.graphs.loading import load_graph, parse_dims
     from cotenant.graphs.validation import check_graph
-    from cotenant.zoo import zoo_graph, zoo_index
+    from cotenant.graphs.zoo import zoo_graph, zoo_index
 
     path = Path(model)
     is_file = model not in zoo_index() and os.path.isfile(model)  # noqa: PTH113 (never raises)

@@ -11,7 +11,7 @@ from rich.table import Table
 from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.graph import SizeRange
 from cotenant.graphs.sizes import describe_sizes
-from cotenant.inference.predictor import Predictor
+from cotenant.predictor import Predictor
 
 app = typer.Typer()
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from cotenant.errors import InputError
-from cotenant.inference.predictor import Predictor
+from cotenant.predictor import Predictor
 from cotenant.schemas.batch import Refusal
 from cotenant.schemas.documents import read_document
 from cotenant_service.cli.options import BundleOption, GpuCatalogOption

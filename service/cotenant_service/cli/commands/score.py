@@ -41,7 +41,7 @@ def score(
     from rich.progress import MofNCompleteColumn, Progress
 
     from cotenant import InputError, Predictor
-    from cotenant.inference.predictor import engine_of
+    from cotenant.predictor import engine_of
     from cotenant.schemas.base import parse
     from cotenant.schemas.request import Device
     from cotenant.scoring import pairs as pairing

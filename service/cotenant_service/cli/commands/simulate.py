@@ -47,7 +47,7 @@ def simulate(
     from rich.progress import track
 
     from cotenant import InputError, Predictor
-    from cotenant.inference.predictor import engine_of
+    from cotenant.predictor import engine_of
     from cotenant_service.simulator import reading
     from cotenant_service.simulator.assembly import assemble
     from cotenant_service.simulator.policies import policy_named, policy_names

@@ -37,8 +37,8 @@ def train(
     gpu_catalog: GpuCatalogOption = None,
 ) -> None:
     """Fit a bundle to measured runs. Exits with 1, and writes none, if it would be worse than the old one."""
-    from cotenant.bundles.folder import write_bundle
-    from cotenant.inference.predictor import Predictor, engine_of
+    from cotenant.bundle.folder import write_bundle
+    from cotenant.predictor import Predictor, engine_of
     from cotenant_models.reports.measured import read_measured, reuse_warnings
     from cotenant_models.reports.summary import summarize
     from cotenant_service.cli.error_table import check_report, print_summary, say
@@ -100,8 +100,8 @@ def train(
 
 
 def _check_out(out: Path) -> None:
-    from cotenant.bundles.contents import FORMAT
-    from cotenant.bundles.folder import CARD, SHIPPED
+    from cotenant.bundle.folder import CARD, SHIPPED
+    from cotenant.bundle.format import FORMAT
     from cotenant_service.cli.error_table import check_folder
 
     check_folder(out, "--out")

@@ -20,7 +20,7 @@ def build(
     from rich.console import Console
     from rich.progress import track
 
-    from cotenant import zoo
+    from cotenant.graphs import zoo
 
     folder = out or zoo.ZOO
     with needs_extra("train", "Rebuilding the zoo"):

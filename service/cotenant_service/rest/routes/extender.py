@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cotenant.inference.engine import Engine
+from cotenant.engine.engine import Engine
 from cotenant.schemas.base import parse
 from cotenant.schemas.documents import read_document
 from cotenant.schemas.request import Background

@@ -4,8 +4,8 @@ from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cotenant.bundles.contents import Card
-from cotenant.gpus.spec import GpuSpec
+from cotenant.bundle.format import ModelCard
+from cotenant.schemas.gpu import GpuSpec
 from cotenant.schemas.listings import ModelEntry
 from cotenant_service.rest.bodies import json_response
 from cotenant_service.rest.service import service_of
@@ -24,6 +24,8 @@ async def gpus(request: Request) -> Response:
     return json_response(service_of(request).engine.catalog.specs)
 
 
-@router.get("/bundle", response_model=Card, summary="The live bundle's version, data and held-out errors")
+@router.get(
+    "/bundle", response_model=ModelCard, summary="The live bundle's version, data and held-out errors"
+)
 async def bundle(request: Request) -> Response:
     return json_response(service_of(request).engine.bundle.card)

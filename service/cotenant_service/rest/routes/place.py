@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.engine.engine import BundleEngine
 from cotenant.placement.ranking import place
 from cotenant.schemas.placement import Placement, PlaceRequest
 from cotenant_service.rest.json_routes import add_json_route

@@ -7,10 +7,10 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cotenant.inference.batch import batch_results
-from cotenant.inference.bundle_engine import BundleEngine
-from cotenant.inference.largest_batch import max_batch_size
-from cotenant.inference.replies import Document
+from cotenant.engine.batch import batch_results
+from cotenant.engine.engine import BundleEngine
+from cotenant.engine.largest_batch import max_batch_size
+from cotenant.engine.replies import Document
 from cotenant.schemas.base import parse
 from cotenant.schemas.batch import BatchPrediction, BatchRequest
 from cotenant.schemas.documents import read_document

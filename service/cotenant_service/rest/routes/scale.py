@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from cotenant.inference.bundle_engine import BundleEngine
+from cotenant.engine.engine import BundleEngine
 from cotenant.scaling.advice import scale
 from cotenant.schemas.scaling import ScaleRequest, Scaling
 from cotenant_service.rest.json_routes import add_json_route

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr, field_validator
 
+from cotenant.engine.engine import DEFAULT_CACHE_SIZE
 from cotenant.graphs.store import DEFAULT_LIMIT_MIB
-from cotenant.inference.engine import DEFAULT_CACHE_SIZE
 from cotenant_service.rest.settings import SettingsGroup
 
 Positive = Annotated[float, Field(gt=0)]

@@ -1,0 +1,46 @@
+"""The largest batch of one job that fits beside its neighbours."""
+
+from collections.abc import Callable
+
+from cotenant.engine.engine import BundleEngine
+from cotenant.engine.replies import Document, replies
+from cotenant.engine.requests import profile_request
+from cotenant.errors import InputError
+from cotenant.schemas.largest_batch import MaxBatchSizeRequest
+
+LARGEST_BATCH_SIZE = 2**24
+"""The most that a job's `batch_size` takes."""
+
+
+def max_batch_size(engine: BundleEngine, request: MaxBatchSizeRequest) -> Document:
+    """In the form of `MaxBatchSize`. It fits as `/predict` has it: by the high end of the memory."""
+    if request.job.solo and request.job.solo.model_dump(exclude_none=True):
+        message = (
+            "Measured values hold for one batch size only. Leave them out; its neighbours may have them."
+        )
+        raise InputError(message, loc=("job", "solo"))
+    others = profile_request(engine, request, request.jobs)
+
+    def predict(batch_size: int) -> Document:
+        job = request.job.model_copy(update={"batch_size": batch_size})
+        try:
+            profile = engine.profile(job, others.platform, interconnect=request.interconnect)
+        except InputError as error:
+            raise error.within("job") from None
+        group = others._replace(jobs=[*others.jobs, job], profiles=[*others.profiles, profile])
+        return replies(engine, [group])[0]
+
+    largest = largest_that(lambda batch_size: predict(batch_size)["fits"], start=request.job.batch_size)
+    return {"max_batch_size": largest, "prediction": predict(max(largest, 1))}
+
+
+def largest_that(fits: Callable[[int], bool], *, start: int) -> int:
+    """Doubles and then bisects, since memory never falls as the batch grows. Gives 0 when nothing fits."""
+    good, bad, trial = 0, LARGEST_BATCH_SIZE + 1, start
+    while bad - good > 1:
+        if fits(trial):
+            good = trial
+        else:
+            bad = trial
+        trial = min(2 * good, (good + bad) // 2) if good else bad // 2
+    return good

@@ -1,0 +1,98 @@
+"""From a job's `model` to its graph."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from cotenant.bundle.folder import LOCAL_PREFIX
+from cotenant.cache import BoundedCache
+from cotenant.errors import InputError, quoted, suggestion
+from cotenant.graphs.file import decode_graph
+from cotenant.graphs.graph import Axis, Graph
+from cotenant.graphs.loading import load_graph
+from cotenant.graphs.store import GraphStore, is_graph_id
+from cotenant.graphs.zoo import zoo_graph, zoo_index
+from cotenant.schemas.listings import ModelEntry, Sizes
+
+
+class Models:
+    """The zoo, the bundle's own graphs, the graph store and, where allowed, files."""
+
+    def __init__(
+        self, local: Mapping[str, bytes], *, store: GraphStore | None = None, allow_paths: bool = True
+    ) -> None:
+        self.local = local
+        self.store = store
+        self._allow_paths = allow_paths
+        self._graphs: BoundedCache[Graph] = BoundedCache(256)
+
+    def with_local(self, local: Mapping[str, bytes]) -> "Models":
+        """The same sources for another bundle, with the graphs that are already loaded."""
+        other = Models(local, store=self.store, allow_paths=self._allow_paths)
+        other._graphs = self._graphs
+        return other
+
+    @cached_property
+    def entries(self) -> list[ModelEntry]:
+        """Every model that has a name."""
+        entries = [ModelEntry.model_validate(entry) for entry in zoo_index().values()]
+        for name in sorted(self.local):
+            graph = self.graph(name)
+            entries.append(
+                ModelEntry(
+                    name=name,
+                    description="Carried by the bundle.",
+                    parameter_count=graph.parameter_count,
+                    sizes=sizes_of(graph),
+                )
+            )
+        return entries
+
+    def identity(self, model: str) -> Hashable:
+        """What the graph is cached under: its name, with whatever changes when the graph behind it does."""
+        if model in self.local:
+            return self.local[model]
+        if not self._allow_paths or model in zoo_index() or is_graph_id(model):
+            return model
+        try:
+            status = Path(model).stat()
+        except (OSError, ValueError):
+            return model
+        return model, status.st_ino, status.st_mtime_ns, status.st_size
+
+    def graph(self, model: str) -> Graph:
+        identity = self.identity(model)
+        try:
+            return self._graphs.get(identity, lambda: self._load(model, is_file=isinstance(identity, tuple)))
+        except InputError as error:
+            detail = [{**problem, "loc": ["model"]} for problem in error.detail]
+            raise InputError.from_detail(detail) from None  # type: ignore[arg-type]
+
+    def _load(self, model: str, *, is_file: bool) -> Graph:
+        if is_file:
+            return load_graph(Path(model))
+        if model in zoo_index():
+            return zoo_graph(model)
+        if model in self.local:
+            return decode_graph(self.local[model])
+        if is_graph_id(model):
+            if graph := self.store and self.store.get(model):
+                return graph
+            where = f" in {self.store.folder}" if self.store and self._allow_paths else ""
+            message = f"No graph{where} has this id. Register it with POST /graphs."
+            raise InputError(message, type="unknown_model")
+        if model.startswith(LOCAL_PREFIX):
+            fix = suggestion(model, self.local) or " Use the bundle that was trained with it."
+        else:
+            listing, other = (
+                ("`cotenant models`", "pass the file's path")
+                if self._allow_paths
+                else ("GET /models", "send the file to POST /graphs: the service opens no paths")
+            )
+            fix = suggestion(model.rpartition("/")[2], [*zoo_index(), *self.local])
+            fix += f" {listing} lists the names; for any other, run `cotenant graph` and {other}."
+        raise InputError(f"Unknown model {quoted(model)}.{fix}", type="unknown_model")
+
+
+def sizes_of(graph: Graph) -> dict[Axis, Sizes]:
+    return {axis: Sizes(**allowed._asdict()) for axis, allowed in graph.sizes.items()}

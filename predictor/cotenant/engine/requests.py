@@ -1,0 +1,38 @@
+"""A request with everything looked up, ready for the job level."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cotenant.engine.engine import Engine
+from cotenant.errors import InputError
+from cotenant.model.platform import Platform
+from cotenant.model.profile import SoloProfile
+from cotenant.schemas.request import Device, Job
+
+
+class ProfiledRequest(NamedTuple):
+    device: Device
+    platform: Platform
+    jobs: list[Job]
+    profiles: list[SoloProfile]
+
+
+def profile_request(engine: Engine, device: Device, jobs: list[Job]) -> ProfiledRequest:
+    """Raises `InputError` at one of the request's fields."""
+    platform = engine.platform(device.gpu, device.sharing, device.site)
+    profiles: list[SoloProfile] = []
+    try:
+        for job in jobs:
+            profiles.append(engine.profile(job, platform, interconnect=device.interconnect))
+    except InputError as error:
+        raise error.within("jobs", len(profiles)) from None
+    return ProfiledRequest(device, platform, jobs, profiles)
+
+
+def is_cached(engine: Engine, device: Device, jobs: Iterable[Job]) -> bool:
+    """Whether `profile_request` has nothing to compute, and so no graph to load."""
+    platform = engine.platform(device.gpu, device.sharing, device.site)
+    for job in jobs:
+        if engine.profile_key(job, platform, interconnect=device.interconnect) not in engine.profiles:
+            return False
+    return True

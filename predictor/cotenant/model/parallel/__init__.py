@@ -1,0 +1,1 @@
+"""What running on several GPUs costs a data-parallel job."""

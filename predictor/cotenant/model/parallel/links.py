@@ -1,0 +1,106 @@
+"""From what a request says about the interconnect to the links' figures."""
+
+import tomllib
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from cotenant.model.parallel.constants import Constants, Link, Reach, SiteLinks
+from cotenant.model.parallel.step import Shape, Sync
+from cotenant.schemas.interconnect import Interconnect
+from cotenant.schemas.reply import Notice
+
+Level = Literal["intra_node", "inter_node"]
+_UNDESCRIBED = Interconnect()
+
+
+@cache
+def presets() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+
+
+@lru_cache(maxsize=1024)
+def assumed_preset(gpu: str, level: Level) -> str:
+    entries = presets()["assumed"]
+    return str(next(e for e in entries if any(fnmatchcase(gpu, pattern) for pattern in e["gpus"]))[level])
+
+
+def preset_link(name: str, constants: Constants) -> Link:
+    if name in constants.links:
+        return constants.links[name]
+    described = presets()["links"]
+    like = described[name]["like"]
+    ratio = described[name]["nominal_gb_per_s"] / described[like]["nominal_gb_per_s"]
+    known = constants.links[like]
+    return Link(gb_per_s=known.gb_per_s * ratio, latency_ms=known.latency_ms, measured=False)
+
+
+class Chosen(NamedTuple):
+    """One of a request's two links."""
+
+    level: Level
+    preset: str
+    link: Link
+    assumed: bool
+    """Whether neither the request nor its site says what it is."""
+
+    @property
+    def is_known(self) -> bool:
+        return self.link.measured and not self.assumed
+
+    def notices(self) -> list[Notice]:
+        if self.assumed:
+            field = f"interconnect.{self.level}"
+            message = f"{self.preset} is assumed for {field}. Name the link, or give {field}_gb_per_s."
+            return [Notice("assumed_interconnect", message)]
+        if not self.link.measured:
+            message = f"Nothing was measured on {self.preset}; its bandwidth is inferred from its rate."
+            return [Notice("unmeasured_interconnect", message)]
+        return []
+
+
+class Links:
+    """The links for one card, site and request."""
+
+    def __init__(
+        self, constants: Constants, site: SiteLinks | None, gpu: str, interconnect: Interconnect | None
+    ) -> None:
+        self.constants = constants
+        self.interconnect = described = interconnect or _UNDESCRIBED
+        self.intra_node = self._choose("intra_node", site, gpu)
+        self.inter_node = self._choose("inter_node", site, gpu)
+        self._largest_job_gpus = max(constants.largest_job_gpus, site.largest_job_gpus if site else 0)
+        within, between = self.intra_node.link, self.inter_node.link
+        self.unshared = Sync(
+            *(within.gb_per_s, within.latency_ms, between.gb_per_s, between.latency_ms),
+            two_node_factor=between.two_node_factor,
+            straggling=(site or constants).straggling,
+            overlap=constants.overlap,
+            overlap_order=constants.overlap_order,
+            late_factor=constants.late_factor,
+        )
+        self.sync = self.unshared.shared(described.intra_node_other_jobs, described.inter_node_other_jobs)
+
+    def used(self, shape: Shape) -> list[Chosen]:
+        return [self.intra_node] * int(shape.fullest > 1) + [self.inter_node] * int(shape.nodes > 1)
+
+    def reach(self, shape: Shape) -> Reach:
+        known = all(chosen.is_known for chosen in self.used(shape))
+        return self.constants.measured_reach if known else self.constants.unmeasured_reach
+
+    def notices(self, shape: Shape) -> list[Notice]:
+        notices = [notice for chosen in self.used(shape) for notice in chosen.notices()]
+        if shape.gpus > 2 * self._largest_job_gpus:
+            message = f"No job on more than {self._largest_job_gpus} GPUs was measured."
+            notices.append(Notice("extrapolation", message))
+        return notices
+
+    def _choose(self, level: Level, site: SiteLinks | None, gpu: str) -> Chosen:
+        named = getattr(self.interconnect, level) or (site and getattr(site, level))
+        preset = named or assumed_preset(gpu, level)
+        fitted = site.links.get(preset) if site else None
+        link = fitted or preset_link(preset, self.constants)
+        if gb_per_s := getattr(self.interconnect, f"{level}_gb_per_s"):
+            return Chosen(level, preset, Link(gb_per_s=gb_per_s, latency_ms=link.latency_ms), assumed=False)
+        return Chosen(level, preset, link, assumed=not (named or fitted))

@@ -1,0 +1,122 @@
+"""A graph's work in one mode, summed for each node of its topology and ready for any size."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.costs.amount import Amount, AmountTable, Floats, total
+from cotenant.costs.kinds import KINDS, MATRIX_KINDS
+from cotenant.costs.memory import Timeline
+from cotenant.costs.optimizers import OPTIMIZERS
+from cotenant.costs.step import Call, Mode, cost_step
+from cotenant.costs.summary import operators_without_rule
+from cotenant.graphs.graph import Axis, Graph
+from cotenant.model.topology import Topology
+from cotenant.schemas.request import Job
+
+MIB = 2**20
+# The columns of `Work.nodes`.
+FLOPS, BYTES, DEPTH, KERNELS, HOST_CALLS, OUTPUT_BYTES, INPUT_BYTES = range(7)
+_COLUMNS = 7
+# The host's cost of a view, of one tensor in a `foreach` pass, and of a launch from inside cuDNN's loop over
+# time steps, each in calls of an ordinary operator.
+_VIEW_CALLS, _FOREACH_CALLS, _LOOP_CALLS = 0.3, 0.15, 0.4
+# A fused causal kernel skips the tiles above the diagonal, which PyTorch's FLOP count includes.
+_CAUSAL_SHARE = 0.6
+
+
+class Work(NamedTuple):
+    """One step of one job, on no GPU in particular."""
+
+    nodes: Floats
+    """For each node: FLOPs, bytes moved, summed reduction depth, kernels, host calls and bytes produced.
+
+    The last column has the bytes of the step's input, at the first node.
+    """
+    allocated_mib: float
+    """The most that PyTorch's allocator has handed out at once."""
+    largest_tensor_mib: float
+    weights_mib: float
+    gradients_mib: float
+    input_mib: float
+
+
+class Workload:
+    def __init__(self, graph: Graph, topology: Topology, mode: Mode) -> None:
+        self.topology = topology
+        self.mode = mode
+        self.unknown_operators = operators_without_rule(graph)
+        step = cost_step(graph, mode)
+        self._timeline = Timeline(step)
+        self._trained_tensors = sum(each.weight and each.grad for each in step.operands)
+
+        repeats: Counter[tuple[int, int, bool]] = Counter()
+        examples: dict[int, Call] = {}
+        kinds, itemsizes = ["optimizer"] * topology.size, [4] * topology.size
+        for call, node, segment in zip(step.calls, topology.node_of, step.segments, strict=True):
+            repeats[node, id(call.cost), segment is not None] += 1
+            examples[id(call.cost)] = call
+            if call.node.op not in ("view", "detach"):
+                kinds[node], itemsizes[node] = call.cost.kind, call.operation.y.itemsize
+        amounts: list[Amount] = [0.0] * (topology.size * _COLUMNS)
+        for (node, example, recomputed), count in repeats.items():
+            for column, amount in enumerate(_amounts(examples[example], recomputed), node * _COLUMNS):
+                amounts[column] = amounts[column] + count * amount
+        inputs = zip(step.operands, step.graph.tensors, strict=True)
+        amounts.append(step.weight_bytes(trained=True))
+        amounts.append(step.weight_bytes(trained=False))
+        amounts.append(total(operand.bytes for operand, tensor in inputs if tensor.role == "input"))
+        self._amounts = AmountTable(amounts)
+
+        self.kinds = np.array([list(KINDS).index(kind) for kind in kinds])
+        self.half = np.array(itemsizes) == 2
+        self.on_matrix_units = np.array([k in MATRIX_KINDS and k != "depthwise_conv" for k in kinds])
+
+    def node_work(self, batch_size: int, sizes: Mapping[Axis, int]) -> Floats:
+        """One pass, without the optimizer."""
+        return self._amounts.at(batch_size, sizes)[:-3].reshape(-1, _COLUMNS)
+
+    def work(self, job: Job, sizes: Mapping[Axis, int]) -> Work:
+        passes = job.accumulation_steps if self.mode.training else 1
+        optimizer = OPTIMIZERS[job.optimizer if self.mode.training else "none"]
+        values = self._amounts.at(job.batch_size, sizes)
+        trained, untrained, inputs = values[-3:].tolist()
+        nodes = values[:-3].reshape(-1, _COLUMNS)
+        nodes[:, :OUTPUT_BYTES] *= passes
+        nodes[0, INPUT_BYTES] = passes * inputs
+        # Each further pass adds its gradients to the earlier ones.
+        nodes[-1, BYTES] += trained * (optimizer.traffic + 3 * (passes - 1))
+        calls = self._trained_tensors * (optimizer.passes * _FOREACH_CALLS + passes - 1)
+        nodes[-1, KERNELS] += calls
+        nodes[-1, HOST_CALLS] += calls
+        peak, largest = self._timeline.peak(job.batch_size, sizes, accumulating=passes > 1)
+        during_update = trained * (1 + optimizer.scratch) + inputs
+        allocated = untrained + trained * (1 + optimizer.state) + max(peak, during_update)
+        weights = trained + untrained
+        return Work(
+            nodes, allocated / MIB, largest / MIB, weights / MIB, trained / MIB, passes * inputs / MIB
+        )
+
+
+def _amounts(call: Call, recomputed: bool) -> tuple[Amount, ...]:
+    cost = call.cost
+    forwards = 1 + recomputed
+    kernels = forwards * cost.kernels + cost.backward_kernels
+    directions = forwards + (2 if call.operation.y.grad else 0)
+    depth: Amount = 0
+    if cost.kind == "recurrent":
+        depth = cost.geometry.depth * kernels / 2
+    elif cost.kind in MATRIX_KINDS:
+        depth = cost.geometry.depth * cost.geometry.window * directions
+    host_calls = kernels * (_LOOP_CALLS if cost.kind == "recurrent" else 1)
+    skips_masked = cost.kind == "fused_attention" and call.operation.attrs.get("causal")
+    return (
+        (forwards * cost.flops + cost.backward_flops) * (_CAUSAL_SHARE if skips_masked else 1),
+        forwards * cost.bytes + cost.backward_bytes,
+        depth,
+        kernels,
+        host_calls + _VIEW_CALLS * (1 + call.operation.y.grad),
+        0 if call.aliases or recomputed or not call.operation.y.grad else call.operation.output_bytes,
+    )

@@ -1,0 +1,114 @@
+"""The library's way in. Each route of the service has its method here."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cotenant.bundle.folder import SHIPPED, read_bundle
+from cotenant.bundle.format import ModelCard
+from cotenant.engine.batch import batch_results
+from cotenant.engine.engine import DEFAULT_CACHE_SIZE, BundleEngine
+from cotenant.engine.largest_batch import max_batch_size
+from cotenant.engine.models import Models
+from cotenant.engine.registration import Dims, GraphSource, default_store_folder, register
+from cotenant.engine.replies import replies
+from cotenant.engine.reply_models import as_batch, as_prediction
+from cotenant.engine.requests import profile_request
+from cotenant.errors import InputError
+from cotenant.gpus.catalog import Catalog
+from cotenant.graphs.store import GraphStore
+from cotenant.placement.ranking import place
+from cotenant.scaling.advice import scale
+from cotenant.schemas.base import parse
+from cotenant.schemas.batch import BatchPrediction, BatchRequest
+from cotenant.schemas.gpu import GpuSpec
+from cotenant.schemas.largest_batch import MaxBatchSize, MaxBatchSizeRequest
+from cotenant.schemas.listings import ModelEntry, RegisteredGraph
+from cotenant.schemas.placement import Placement, PlaceRequest
+from cotenant.schemas.reply import Prediction
+from cotenant.schemas.request import PredictRequest
+from cotenant.schemas.scaling import ScaleRequest, Scaling
+
+FilePath = str | os.PathLike[str]
+FrameT = TypeVar("FrameT")
+
+
+class Predictor:
+    """Predicts from the shipped bundle, or from the one in the folder `bundle`. Threads may share it.
+
+    `gpu_catalog` is a file of more cards, `graph_store` the folder of registered graphs (by default the one
+    that `cotenant serve` uses), and `cache_size` the number of solo profiles that are kept.
+
+    A method takes its route's body as a dict or a pydantic model, and raises `InputError` for a bad one.
+    """
+
+    def __init__(
+        self,
+        bundle: FilePath | None = None,
+        *,
+        gpu_catalog: FilePath | None = None,
+        graph_store: FilePath | None = None,
+        cache_size: int = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        if cache_size < 1:
+            raise InputError("It should be at least 1.", loc=("cache_size",))
+        contents = read_bundle(SHIPPED if bundle is None else Path(bundle))
+        self._store = GraphStore(default_store_folder() if graph_store is None else Path(graph_store))
+        catalog = Catalog(None if gpu_catalog is None else Path(gpu_catalog))
+        models = Models(contents.local_graphs, store=self._store)
+        self._engine = BundleEngine(contents, models, catalog, cache_size=cache_size)
+
+    def predict(self, request: PredictRequest | Mapping[str, Any]) -> Prediction:
+        """How these jobs run when they share this GPU."""
+        request = parse(PredictRequest, request)
+        (reply,) = replies(self._engine, [profile_request(self._engine, request, request.jobs)])
+        return as_prediction(reply)
+
+    def predict_batch(self, request: BatchRequest | Mapping[str, Any]) -> BatchPrediction:
+        """Many predictions at once. A bad request gets a result with `detail`, and spoils no other."""
+        return as_batch(batch_results(self._engine, parse(BatchRequest, request).requests))
+
+    def max_batch_size(self, request: MaxBatchSizeRequest | Mapping[str, Any]) -> MaxBatchSize:
+        """The largest batch of `job` that fits beside `jobs`."""
+        return MaxBatchSize.model_validate(max_batch_size(self._engine, parse(MaxBatchSizeRequest, request)))
+
+    def place(self, request: PlaceRequest | Mapping[str, Any]) -> Placement:
+        """The devices that could take `job`, best first, and why the others cannot."""
+        placement = place(self._engine, parse(PlaceRequest, request))
+        return Placement.model_validate(placement | {"bundle_version": self._engine.version})
+
+    def scale(self, request: ScaleRequest | Mapping[str, Any]) -> Scaling:
+        """For each placement of a data-parallel job, its best batch size and accumulation."""
+        return scale(self._engine, parse(ScaleRequest, request), self._engine.version)
+
+    def score(self, frame: FrameT, *, all_pairs: bool = False) -> FrameT:
+        """A pandas or Arrow table with the predictions added, as `cotenant score` does for a file."""
+        from cotenant.scoring.frames import score_frame  # pyarrow is slow to load
+
+        scored: FrameT = score_frame(self._engine, frame, all_pairs=all_pairs)
+        return scored
+
+    def register_graph(self, graph: GraphSource, *, dims: Dims | None = None) -> RegisteredGraph:
+        """Store a `Graph`, or a graph file or an ONNX file (its path or its bytes), as `POST /graphs` does.
+
+        `dims` binds the axes that an ONNX file leaves open.
+        """
+        return register(self._store, graph, dims)
+
+    def models(self) -> list[ModelEntry]:
+        """The zoo's models and the bundle's own."""
+        return [entry.model_copy(deep=True) for entry in self._engine.models.entries]
+
+    def gpus(self) -> list[GpuSpec]:
+        """The catalog's whole cards. Their MIG slices can be named too."""
+        return list(self._engine.catalog.specs)
+
+    def bundle(self) -> ModelCard:
+        """The bundle's version, the data that it was trained on and its held-out errors."""
+        return self._engine.bundle.card
+
+
+def engine_of(predictor: Predictor) -> BundleEngine:
+    """For Cotenant's own packages: the engine is not part of the public interface."""
+    return predictor._engine
