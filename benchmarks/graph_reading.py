@@ -1,35 +1,43 @@
-"""How the time to read a model grows with its nodes, and how quickly hostile files are refused.
+"""How the time to read a model grows with its nodes, its peak memory, and how quickly bad files are refused.
 
     python benchmarks/graph_reading.py
 
 The exit status is 1 if ten times the nodes cost more than twelve times the CPU time. The models are
-synthetic.
+synthetic. Memory is read from /proc, so this needs Linux.
 """
 
 import gc
 import gzip
+import math
+import multiprocessing
+import re
 import sys
+import tempfile
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import onnx
 from onnx import helper
 
 from cotenant import InputError
 from cotenant.graphs.file import encode_graph
-from cotenant.graphs.loading import graph_from_bytes
+from cotenant.graphs.loading import graph_from_bytes, load_graph
 
 NODE_COUNTS = (200, 2_000, 20_000)
 MOST_GROWTH = 12
 
 
-def residual_network(node_count):
+def residual_network(node_count, channels=8):
     nodes, weights, x = [], [], "x"
     for block in range(node_count // 4):
         weight, *statistics = (f"{name}{block}" for name in ("w", "scale", "shift", "mean", "variance"))
-        weights.append(onnx.TensorProto(name=weight, dims=[8, 8, 3, 3], data_type=onnx.TensorProto.FLOAT))
+        weights.append(
+            onnx.TensorProto(name=weight, dims=[channels, channels, 3, 3], data_type=onnx.TensorProto.FLOAT)
+        )
         weights += [
-            onnx.TensorProto(name=name, dims=[8], data_type=onnx.TensorProto.FLOAT) for name in statistics
+            onnx.TensorProto(name=name, dims=[channels], data_type=onnx.TensorProto.FLOAT)
+            for name in statistics
         ]
         nodes += [
             helper.make_node("Conv", [x, weight], [f"a{block}"], pads=[1] * 4),
@@ -37,7 +45,7 @@ def residual_network(node_count):
             helper.make_node("Relu", [f"b{block}"], [f"c{block}"]),
             helper.make_node("Add", [x, f"c{block}"], [x := f"x{block}"]),
         ]
-    image = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 8, "side", "side"])
+    image = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", channels, "side", "side"])
     graph = helper.make_graph(nodes, "residual", [image], [helper.make_empty_tensor_value_info(x)], weights)
     return helper.make_model(graph)
 
@@ -50,6 +58,27 @@ def cpu_s(content):
         graph_from_bytes(content)
         reads += 1
     return spent / reads
+
+
+def with_weights(model):
+    for tensor in model.graph.initializer:
+        tensor.raw_data = bytes(4 * math.prod(tensor.dims))
+    return model
+
+
+def cpu_s_and_peak_mib(path):
+    start = time.process_time()
+    load_graph(path)
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return time.process_time() - start, int(peak_kib) / 1024
+
+
+def report_memory(name, content):
+    """In a new process. The peak includes its imports, and the pages of a mapped file."""
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as process:
+        (path := Path(folder) / "model.onnx").write_bytes(content)
+        seconds, peak_mib = process.apply(cpu_s_and_peak_mib, [path])
+    print(f"ONNX, {name}, {len(content) / 2**20:,.0f} MiB: {seconds:.2f} s, {peak_mib:,.0f} MiB at the peak")
 
 
 def refusal_s(content):
@@ -90,6 +119,9 @@ def main():
             f"{count:,} nodes {each:.3f} s" for count, each in zip(NODE_COUNTS, times, strict=True)
         )
         print(f"{kind}: {listed}; growth {', '.join(f'{each:.1f}x' for each in growth)}")
+    report_memory("200 nodes", exports[0])
+    report_memory("20,000 nodes", exports[-1])
+    report_memory("200 nodes with weights", with_weights(residual_network(200, 512)).SerializeToString())
     for name, content in bad_files().items():
         print(f"refused in {refusal_s(content):.2f} s: {name}")
     return 0 if linear else 1

@@ -1,11 +1,13 @@
 """A graph from a graph file or an ONNX file, told apart by content."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from cotenant.errors import InputError, quoted
 from cotenant.graphs.file import decode_graph
 from cotenant.graphs.graph import Graph
+from cotenant.graphs.limits import out_of_memory
 from cotenant.graphs.unpacking import Content, gunzipped, opened
 
 # An ONNX file starts with one of these fields: its IR version, its producer's name, or its graph.
@@ -25,7 +27,12 @@ def graph_from_bytes(content: Content, *, dims: Mapping[str, int | str] | None =
 
     `dims` binds the axes that an ONNX file leaves open.
     """
-    content = gunzipped(content)
+    with suppress(MemoryError):  # leaving the block frees what was read, and makes room for the error
+        return _read(gunzipped(content), dims)
+    raise out_of_memory()
+
+
+def _read(content: Content, dims: Mapping[str, int | str] | None) -> Graph:
     start = content[:4096]
     if start.startswith(_ONNX_STARTS):
         from cotenant.graphs.onnx.importer import import_onnx

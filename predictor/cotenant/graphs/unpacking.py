@@ -34,7 +34,7 @@ def gunzipped(content: Content) -> Content:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Content]:
-    """A large file is mapped, so that an ONNX file's weights are never read from the disk."""
+    """A large file is mapped, so that only its parsed form takes memory of the process's own."""
     try:
         with path.open("rb") as file:
             size_bytes = os.fstat(file.fileno()).st_size

@@ -1,5 +1,5 @@
-"""Reading an ONNX file into a graph, with no torch and no weights.
+"""Reading an ONNX file into a graph, with no torch and no need for its weights.
 
-`wire` and `parsing` give a flat list of operators. `evaluation` works out every shape at given sizes.
+`parsing` gives a flat list of operators. `evaluation` works out every shape at given sizes.
 `lowering` turns one evaluation into nodes, and `importer` fits the shapes of several to formulas.
 """

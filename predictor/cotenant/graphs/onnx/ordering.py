@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from cotenant.errors import quoted
 from cotenant.graphs.onnx.model import Body, Op, invalid
@@ -35,20 +37,17 @@ def _reads(op: Op) -> list[str]:
 def _execution_order(ops: Sequence[Op], reads: list[list[str]], producers: dict[str, int]) -> Sequence[int]:
     if all(producers.get(name, -1) < position for position, names in enumerate(reads) for name in names):
         return range(len(ops))
-    waiting = [{producers[name] for name in names if name in producers} for names in reads]
-    readers: list[list[int]] = [[] for _ in ops]
-    for position, earlier in enumerate(waiting):
-        for producer in earlier:
-            readers[producer].append(position)
-    ready = [position for position, earlier in enumerate(waiting) if not earlier]
-    order = []
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for position, names in enumerate(reads):
+        sorter.add(position, *(producers[name] for name in names if name in producers))
+    with suppress(CycleError):  # the nodes that wait on a cycle never become ready
+        sorter.prepare()
+    order, ready = [], sorted(sorter.get_ready())
     while ready:
-        order.append(position := heapq.heappop(ready))
-        for reader in readers[position]:
-            waiting[reader].remove(position)
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(ops):
-        stuck = next(op for op, earlier in zip(ops, waiting, strict=True) if earlier)
-        raise invalid(f"it has a cycle, on which {stuck} waits")
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+        for position in sorter.get_ready():
+            heapq.heappush(ready, position)
+    if stuck := set(range(len(ops))).difference(order):
+        raise invalid(f"it has a cycle, on which {ops[min(stuck)]} waits")
     return order

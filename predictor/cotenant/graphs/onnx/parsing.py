@@ -13,7 +13,6 @@ from cotenant.graphs.onnx import provenance, tensors
 from cotenant.graphs.onnx.model import MALFORMED, SMALL, Body, Declared, Model, Op, Source, Stored, invalid
 from cotenant.graphs.onnx.ordering import ordered
 from cotenant.graphs.onnx.weight_inputs import with_weight_inputs_stored
-from cotenant.graphs.onnx.wire import skim
 from cotenant.graphs.unpacking import Content
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -26,16 +25,28 @@ Rename = Callable[[str], str]
 def parse_model(content: Content) -> Model:
     limits.check_file_size(len(content), limits.MAX_ONNX_FILE_BYTES, "The ONNX file")
     try:
-        return _Parser(onnx.ModelProto.FromString(skim(content)), content).model()
+        return _Parser(_decoded(content)).model()
     except InputError:
         raise
     except (DecodeError, *MALFORMED):
         raise invalid("it is truncated or damaged") from None
 
 
+def _decoded(content: Content) -> onnx.ModelProto:
+    """What `onnx.load` gives without external data, but without its copy of a mapped file."""
+    try:
+        return onnx.ModelProto.FromString(memoryview(content))
+    except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise invalid(
+                f"it is nested too deeply; the limit is {limits.MAX_NESTING} levels of subgraphs"
+            ) from None
+        raise
+
+
 class _Parser:
-    def __init__(self, proto: onnx.ModelProto, content: Content) -> None:
-        self.proto, self.content = proto, content
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        self.proto = proto
         self.functions = {(each.domain, each.name, each.overload): each for each in proto.functions}
         self.function_sizes: dict[tuple[str, str, str], int] = {}
         self.stored: dict[str, Stored] = {}
@@ -43,6 +54,7 @@ class _Parser:
 
     def model(self) -> Model:
         graph = self.proto.graph
+        limits.check_limit(len(graph.node), limits.MAX_ONNX_NODES, "ONNX nodes")
         if not graph.node:
             raise invalid("it is empty, with no nodes")
         if not self.proto.opset_import:
@@ -83,9 +95,7 @@ class _Parser:
         for node in nodes:
             key = (node.domain, node.op_type, node.overload)
             if (function := self.functions.get(key)) and key not in self.function_sizes:
-                # Long names and attributes are copied at each call too.
-                inner = self._expanded_size(function.node, depth + 1)
-                self.function_sizes[key] = inner + function.ByteSize() // 256
+                self.function_sizes[key] = self._expanded_size(function.node, depth + 1) + _bulk(function)
             # A node with very many links counts as several.
             size += 1 + (len(node.input) + len(node.output)) // 16 + self.function_sizes.get(key, 0)
             for attribute in node.attribute:
@@ -103,10 +113,10 @@ class _Parser:
                 return prefix + name if name in own else outer(name)
 
         for tensor in graph.initializer:
-            self._store(tensors.stored(rename(tensor.name), tensor, self.content, initializer=True))
+            self._store(tensors.stored(rename(tensor.name), tensor, initializer=True))
         for sparse in graph.sparse_initializer:
             dense = onnx.TensorProto(dims=sparse.dims, data_type=sparse.values.data_type)
-            self._store(tensors.stored(rename(sparse.values.name), dense, self.content, initializer=True))
+            self._store(tensors.stored(rename(sparse.values.name), dense, initializer=True))
         ops: list[Op] = []
         self._add(graph.node, rename, given, None, depth, ops)
         return ordered(ops, tuple(rename(each.name) for each in graph.output))
@@ -142,6 +152,9 @@ class _Parser:
                 ops.append(op)
 
     def _expand(self, call: Op, function: onnx.FunctionProto, depth: int, ops: list[Op]) -> None:
+        """Not by `onnx.inliner`, which loses the calling module's name, and so the model's layers. It also
+        ignores default attributes, skips functions of another opset, and renames the nodes that users bind.
+        """
         names = dict.fromkeys(function.input, "") | dict(zip(function.input, call.inputs, strict=False))
         for inner, outer in zip(function.output, call.outputs, strict=False):
             if outer and inner in names:
@@ -169,7 +182,7 @@ class _Parser:
                 if each.ref_attr_name in given:
                     attrs[each.name] = given[each.ref_attr_name]
             elif each.type == AttributeProto.TENSOR:
-                attrs[each.name] = tensors.stored(each.name, each.t, self.content)
+                attrs[each.name] = tensors.stored(each.name, each.t)
             elif each.type == AttributeProto.STRING:
                 attrs[each.name] = each.s[:1024].decode(errors="replace")
             elif each.type == AttributeProto.GRAPH:
@@ -184,6 +197,12 @@ class _Parser:
     def _new_scope(self) -> str:
         self.scopes += 1
         return f"({self.scopes})"
+
+
+def _bulk(function: onnx.FunctionProto) -> int:
+    """What its bytes count as, in nodes. Each call keeps a copy of its names, but not of its constants."""
+    constant_bytes = sum(each.t.ByteSize() for node in function.node for each in node.attribute)
+    return (function.ByteSize() - constant_bytes) // 256 + constant_bytes // 2**16
 
 
 def _check_depth(depth: int) -> None:

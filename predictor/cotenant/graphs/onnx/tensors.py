@@ -11,9 +11,10 @@ from cotenant.errors import quoted
 from cotenant.graphs import limits
 from cotenant.graphs.graph import DType
 from cotenant.graphs.onnx.model import MALFORMED, SMALL, Array, Declared, Stored, invalid
-from cotenant.graphs.unpacking import Content
 
 _SAMPLE = 64
+# What a `SMALL` tensor can take in the file.
+_SMALL_BYTES = 10 * SMALL
 # Every floating-point type is `float`: the request's precision decides, not the file's.
 _DTYPES: dict[int, DType] = {
     TensorProto.BOOL: "bool",
@@ -44,7 +45,7 @@ def declared(info: onnx.ValueInfoProto) -> Declared:
     )
 
 
-def stored(name: str, tensor: TensorProto, content: Content, *, initializer: bool = False) -> Stored:
+def stored(name: str, tensor: TensorProto, *, initializer: bool = False) -> Stored:
     shape, dtype = tuple(tensor.dims), dtype_of(tensor.data_type)
     if len(shape) > limits.MAX_RANK or not all(0 <= length <= limits.MAX_LENGTH for length in shape):
         raise invalid(f"the tensor {quoted(name)} has the shape {quoted(list(shape))}")
@@ -53,7 +54,7 @@ def stored(name: str, tensor: TensorProto, content: Content, *, initializer: boo
     # Values that cannot be read are treated like those in an absent weights file.
     with suppress(*MALFORMED):
         if tensor.data_location != TensorProto.EXTERNAL and tensor.data_type != TensorProto.STRING:
-            flat = _values(tensor, content, math.prod(shape))
+            flat = _values(tensor, math.prod(shape))
             head = as_dtype(flat[:_SAMPLE].copy(), dtype)
             if flat.size <= SMALL:
                 data = as_dtype(flat.copy(), dtype).reshape(shape)
@@ -62,16 +63,19 @@ def stored(name: str, tensor: TensorProto, content: Content, *, initializer: boo
     return Stored(name, shape, dtype, data, head, diagonal, initializer)
 
 
-def _values(tensor: TensorProto, content: Content, count: int) -> Array:
-    if not tensor.doc_string:
-        if count > 10 * SMALL and not (tensor.float_data or tensor.int32_data or tensor.double_data):
-            raise ValueError("no values")
-        return onnx.numpy_helper.to_array(tensor).reshape(count)
-    first, last = map(int, tensor.doc_string.split(":"))
-    element = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    if last - first != count * element.itemsize:
-        raise ValueError("not as many values as its shape has")
-    return np.frombuffer(content, element, count, first)
+def _values(tensor: TensorProto, count: int) -> Array:
+    """A large tensor's values count only if each takes whole bytes, the same number for all."""
+    if len(raw := tensor.raw_data) > _SMALL_BYTES:
+        return np.frombuffer(raw, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(count)
+    is_listed = tensor.float_data or tensor.double_data
+    if not is_listed and (count > _SMALL_BYTES or (count > SMALL and _varint_bytes(tensor) > _SMALL_BYTES)):
+        raise ValueError("no values")
+    return onnx.numpy_helper.to_array(tensor).reshape(count)
+
+
+def _varint_bytes(tensor: TensorProto) -> int:
+    numbers = tensor.int32_data or tensor.int64_data or tensor.uint64_data
+    return sum(10 if number < 0 else (number.bit_length() + 6) // 7 or 1 for number in numbers)
 
 
 def literal(name: str, values: object) -> Stored:

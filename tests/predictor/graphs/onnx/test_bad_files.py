@@ -1,6 +1,8 @@
 import contextlib
 import json
 import random
+import subprocess
+import sys
 
 import onnx
 import pytest
@@ -64,9 +66,32 @@ def test_deep_subgraphs_are_refused():
         graph_from_bytes(b"\x08\x08" + length_prefixed(7, graph))
 
 
-def test_too_many_nodes_are_refused_before_parsing():
+def test_too_many_nodes_are_refused():
     with pytest.raises(InputError, match="more than 250,000 ONNX nodes"):
         graph_from_bytes(b"\x08\x08" + length_prefixed(7, b"\x0a\x00" * (limits.MAX_ONNX_NODES + 1)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps memory")
+def test_a_file_that_outgrows_the_memory_cap_is_refused_and_the_cap_is_lifted():
+    script = """if True:
+        import sys, onnx
+        from cotenant import InputError
+        from cotenant.graphs import limits, loading
+        content = sys.stdin.buffer.read()
+        def refusal():
+            try:
+                loading.graph_from_bytes(content)
+            except InputError as error:
+                return error.detail[0]["type"], str(error)
+        limits.READING_BYTES = 2**25
+        with limits.memory_capped(len(content)):
+            print(*refusal())
+        print(*refusal())"""
+    content = b"\x08\x08" + length_prefixed(7, b"\x0a\x00" * 1_000_000)
+    result = subprocess.run([sys.executable, "-c", script], input=content, capture_output=True, check=True)
+    capped, lifted = result.stdout.decode().splitlines()
+    assert capped.startswith("too_large The model is too large: reading it ran out of memory.")
+    assert "more than 250,000 ONNX nodes" in lifted
 
 
 def test_functions_that_explode_or_recurse_are_refused(imported):

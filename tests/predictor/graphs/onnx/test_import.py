@@ -67,7 +67,7 @@ def test_needs_no_torch_and_opens_no_file_that_the_model_names(convnet, tmp_path
     assert result.stdout == f"{expected} False\n"
 
 
-def test_a_large_file_is_mapped_and_its_weights_skipped(onnx_model, tmp_path):
+def test_a_large_file_is_read_through_a_mapping(onnx_model, tmp_path):
     weight = np.ones((4200, 4200), np.float32)
     model = onnx_model("(float[N, 4200] x) => (float[N, 4200] y)", "y = MatMul (x, w)", w=weight)
     onnx.save(model, tmp_path / "large.onnx")
@@ -252,6 +252,33 @@ def test_local_functions(imported):
     assert ops(graph) == ["conv", "relu"] * 2
     assert graph.parameter_count == 16
     assert output_shape(graph, seq_len=60) == (5, 4, 10)
+
+
+@pytest.mark.parametrize(
+    ("function", "opset", "length"),
+    [
+        ("F <step: ints = [3]> (a, k) => (b) { b = Conv <strides: ints = @step> (a, k) }", 18, 20),
+        ("F (a, k) => (b) { b = Conv <strides = [2]> (a, k) }", 17, 30),
+        ("F (a, k) => (b) { b = Relu (c) c = Conv <strides = [2]> (a, k) }", 18, 30),
+        ("F (a, k) => (a) { b = Conv <strides = [2]> (a, k) }", 18, 60),
+    ],
+    ids=["default attribute", "another opset", "out of order", "returns its input"],
+)
+def test_unusual_local_functions(imported, function, opset, length):
+    functions = f'<domain: "local", opset_import: ["" : {opset}]> {function}'
+    body = "h = local.F (x, w) y = Relu (h)"
+    graph = imported("(float[n, 4, t] x) => (float y)", body, functions=functions, w=(4, 4, 1))
+    assert output_shape(graph, seq_len=60) == (5, 4, length)
+
+
+def test_a_local_function_belongs_to_the_layer_that_calls_it(onnx_model):
+    functions = """<domain: "local", opset_import: ["" : 18]>
+        Block (a, k) => (c) { b = MatMul (a, k) c = MatMul (b, k) }"""
+    body = "h = local.Block (x, w) y = local.Block (h, w)"
+    model = onnx_model("(float[n, 8] x) => (float y)", body, functions=functions, w=(8, 8))
+    for number, node in enumerate(model.graph.node):
+        node.name = f"/layers.{number}/Block"
+    assert [node.block for node in graph_from_bytes(model.SerializeToString()).nodes] == [0, 0, 1, 1]
 
 
 def test_an_unknown_operator_is_named(imported):
