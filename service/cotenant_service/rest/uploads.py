@@ -13,6 +13,7 @@ import anyio.to_process
 
 from cotenant.engine.registration import Dims, register
 from cotenant.errors import InputError
+from cotenant.graphs.limits import memory_capped
 from cotenant.graphs.store import GraphStore
 from cotenant.schemas.listings import RegisteredGraph
 from cotenant_service.rest.errors import busy
@@ -53,7 +54,7 @@ class Uploads:
             async with self._readers:
                 with anyio.fail_after(READ_TIMEOUT_S):
                     return await anyio.to_process.run_sync(
-                        register, self._store, path, dims, cancellable=True
+                        _register_capped, self._store, path, dims, cancellable=True
                     )
         except TimeoutError:
             raise InputError(
@@ -61,6 +62,11 @@ class Uploads:
             ) from None
         except anyio.BrokenWorkerProcess:
             raise busy("The process that read the file ended, perhaps for lack of memory.") from None
+
+
+def _register_capped(store: GraphStore, path: Path, dims: Dims) -> RegisteredGraph:
+    with memory_capped(path.stat().st_size):
+        return register(store, path, dims)
 
 
 def _append(path: Path, pending: bytearray) -> None:

@@ -1,4 +1,5 @@
 import gzip
+import sys
 
 import numpy as np
 import pytest
@@ -57,6 +58,15 @@ def test_an_onnx_file_has_its_axes_bound_in_the_query(http):
 def test_a_bad_upload_is_refused(http, query, content, loc):
     reply = http.post(f"/graphs{query}", content=content)
     assert (reply.status_code, reply.json()["detail"][0]["loc"][: len(loc)]) == (422, loc)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps memory")
+def test_an_upload_that_outgrows_its_memory_is_refused_and_the_next_is_read(http):
+    # One graph of 2**25 bytes, in which each two bytes are a node.
+    reply = http.post("/graphs", content=b"\x08\x08\x3a\x80\x80\x80\x10" + b"\x0a\x00" * 2**24)
+    assert (reply.status_code, reply.json()["detail"][0]["type"]) == (413, "too_large")
+    assert "ran out of memory" in reply.text
+    assert http.post("/graphs", content=onnx_file(["n", 1024])).json()["parameter_count"] == 1024 * 640
 
 
 def test_a_form_is_told_how_to_send_the_file(http):
