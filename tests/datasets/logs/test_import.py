@@ -186,6 +186,20 @@ def test_dcgm_exporter_values_of_pods_are_the_cards(run):
     assert job_values(pair) == [(None, None, None)] * 2
 
 
+def test_a_scrape_may_have_gaps_units_and_any_text_in_its_labels(run):
+    note = r"a \"b\", gpu=\"7\" {c}"
+    log = "$ curl localhost:9400/metrics\n# TYPE DCGM_FI_DEV_GPU_UTIL gauge\n" + "".join(
+        metric(name, value, second, note=note)
+        for second, name, value in (
+            (1, "DEV_GPU_UTIL", "N/A"),
+            (2, "DEV_GPU_UTIL", "40,5"),
+            (3, "DEV_GPU_UTIL", "NaN"),
+            (3, "DEV_FB_USED", "2GiB"),
+        )
+    )
+    assert card_values(run(ONE_JOB, log).runs) == [(["resnet50"], 40.5, 2048)]
+
+
 def test_prometheus_history_needs_the_zone_of_local_times(run):
     labels = {"__name__": "DCGM_FI_DEV_GPU_UTIL", "gpu": "0", "modelName": "NVIDIA L4"}
     log = json.dumps(
@@ -250,6 +264,8 @@ def test_logs_of_several_hosts_must_be_told_apart(run):
     ("jobs", "log", "message"),
     [
         (ONE_JOB, TWO_CARDS, "gpu_index"),
+        (ONE_JOB, "DCGM_FI_DEV_FB_USED{gpu=0} 5\n", "line 1: It is not a metric"),
+        (ONE_JOB, metric("DEV_FB_USED", 5) + metric("DEV_FB_USED", ""), "line 2: It is not a metric"),
         (ONE_JOB, "index, memory.used [MiB]\n0, 5 MiB\n", "Add a column gpu"),
         (ONE_JOB, "timestamp, memory.used\n" + f"{at(1)}, 5\n" * 2 + f"{at(6)}, 5\n" * 2, "Add index"),
         (ONE_JOB, HEADER + card_log((1, "lots", 5), (2, 1, 5)), "line 2: 'lots %'"),

@@ -4,17 +4,18 @@ Every value is of a card or a MIG slice. Under time-slicing it is repeated for e
 """
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from cotenant.errors import InputError
 from cotenant_datasets.logs.formats import at_line
 from cotenant_datasets.logs.samples import Sample, integer, number, timestamp
 
 MEMORY, PERCENT, RATIO = "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE"
-LINE = re.compile(r"\w+\{(.*)\}\s+(\S+)(?:\s+(\S+))?")
-LABEL = re.compile(r'(\w+)\s*=\s*"((?:[^"\\]|\\.)*)"')
+MALFORMED = "It is not a metric with labels and a value."
 
 Reading = tuple[str, Sample, float | None]
 
@@ -44,16 +45,29 @@ def _from_scrapes(text: str) -> Iterator[Reading]:
     for line_number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if (metric := line.partition("{")[0]) in (MEMORY, PERCENT, RATIO):
             with at_line(line_number):
-                if not (parts := LINE.fullmatch(line)):
-                    raise InputError("It is not a metric with labels and a value.")
-                yield metric, _card(dict(LABEL.findall(parts[1])), parts[3]), number(parts[2])
+                # The value and the time are read as in every other log, with its gaps, units and dates.
+                series, brace, rest = line.rpartition("}")
+                cells = rest.split()
+                if not (brace and len(cells) in (1, 2)):
+                    raise InputError(MALFORMED)
+                time = timestamp(cells[1]) if cells[1:] else None
+                yield metric, replace(_card_of_series(series + brace), time=time), number(cells[0])
+
+
+@lru_cache(maxsize=4096)  # every scrape repeats the same series, and the parser is slow
+def _card_of_series(series: str) -> Sample:
+    try:
+        [family] = text_string_to_metric_families(f"{series} 0")
+    except (ValueError, IndexError):
+        raise InputError(MALFORMED) from None
+    return _card(family.samples[0].labels)
 
 
 def _from_json(text: str) -> Iterator[Reading]:
     try:
         for series in json.loads(text)["data"]["result"]:
             if (metric := series["metric"].get("__name__")) in (MEMORY, PERCENT, RATIO):
-                card = _card(series["metric"], None)
+                card = _card(series["metric"])
                 for time, value in series["values"] if "values" in series else [series["value"]]:
                     yield metric, replace(card, time=timestamp(str(time))), number(str(value))
     except InputError:
@@ -62,11 +76,10 @@ def _from_json(text: str) -> Iterator[Reading]:
         raise InputError(f"It is not a whole answer of Prometheus's query API: {error!r}.") from None
 
 
-def _card(labels: dict[str, str], time: str | None) -> Sample:
+def _card(labels: dict[str, str]) -> Sample:
     labels = {name.lower(): value for name, value in labels.items()}
     name, profile = labels.get("modelname"), labels.get("gpu_i_profile")
     return Sample(
-        time=timestamp(time),
         host=labels.get("hostname") or None,
         gpu_index=integer(labels.get("gpu")),
         gpu_uuid=labels.get("uuid") or None,
