@@ -131,7 +131,7 @@ def predict_or_refuse(tmp_path_factory):
     paths = (folder / f"{count}.json" for count in range(10**6))
 
     def run(content, **job):
-        """Any error but a refusal fails the test, and so does NaN or infinity."""
+        """Whether it was accepted. Any error but a refusal fails the test, and so does NaN or infinity."""
         (path := next(paths)).write_bytes(content)
         with contextlib.suppress(InputError):
             reply = predictor.predict(
@@ -140,7 +140,8 @@ def predict_or_refuse(tmp_path_factory):
             assert all(
                 0 < each.step_time_ms.value <= each.step_time_ms.high < math.inf for each in reply.jobs
             )
-            json.dumps(reply.model_dump(), allow_nan=False)
+            return bool(json.dumps(reply.model_dump(), allow_nan=False))
+        return False
 
     return run
 
@@ -155,10 +156,16 @@ SCALARS = NUMBERS | st.none() | st.booleans() | st.floats() | st.sampled_from(["
 VALUES = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(st.just("axis"), SCALARS)
 
 
-@settings(max_examples=200)
-@given(st.sampled_from(places(json.loads(VERSION_1.read_text()))), VALUES)
-def test_any_value_anywhere(predict_or_refuse, path, value):
-    predict_or_refuse(changed(*path, to=value))
+def test_any_value_anywhere(predict_or_refuse):
+    accepted = []
+
+    @settings(max_examples=200, derandomize=True)
+    @given(st.sampled_from(places(json.loads(VERSION_1.read_text()))), VALUES)
+    def attempt(path, value):
+        accepted.append(predict_or_refuse(changed(*path, to=value)))
+
+    attempt()
+    assert 5 <= sum(accepted) <= 100
 
 
 SHAPES = st.lists(st.sampled_from([0, 1, 3, 8, 8, 2**24, "d0", "d1", "d3"]), max_size=5)
@@ -187,18 +194,26 @@ VALID_ATTRIBUTES = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=200)
-@given(
-    st.sampled_from([*sorted(operators.KNOWN), "other"]),
-    st.lists(st.tuples(TENSORS, st.sampled_from(["input", "parameter", "buffer"])), min_size=1, max_size=3),
-    TENSORS,
-    VALID_ATTRIBUTES,
-    JOBS,
-)
-def test_any_operator_on_any_tensors(predict_or_refuse, op, inputs, output, attrs, job):
-    document = json.loads(VERSION_1.read_text()) | {
-        "tensors": [*([*tensor, role] for tensor, role in inputs), [*output, "activation"]],
-        "nodes": [[op, list(range(len(inputs))), [len(inputs)], attrs, None]],
-        "outputs": [len(inputs)],
-    }
-    predict_or_refuse(json.dumps(document).encode(), **job)
+def test_any_operator_on_any_tensors(predict_or_refuse):
+    accepted = []
+
+    @settings(max_examples=200, derandomize=True)
+    @given(
+        st.sampled_from([*sorted(operators.KNOWN), "other"]),
+        st.lists(
+            st.tuples(TENSORS, st.sampled_from(["input", "parameter", "buffer"])), min_size=1, max_size=3
+        ),
+        TENSORS,
+        VALID_ATTRIBUTES,
+        JOBS,
+    )
+    def attempt(op, inputs, output, attrs, job):
+        document = json.loads(VERSION_1.read_text()) | {
+            "tensors": [*([*tensor, role] for tensor, role in inputs), [*output, "activation"]],
+            "nodes": [[op, list(range(len(inputs))), [len(inputs)], attrs, None]],
+            "outputs": [len(inputs)],
+        }
+        accepted.append(predict_or_refuse(json.dumps(document).encode(), **job))
+
+    attempt()
+    assert 20 <= sum(accepted) <= 190
