@@ -8,7 +8,7 @@ import numpy as np
 
 from cotenant.graphs.onnx import kinds
 from cotenant.graphs.onnx.layer_shapes import reduced_axes
-from cotenant.graphs.onnx.model import Array, Step, Value
+from cotenant.graphs.onnx.model import Array, ShapedNode, Value
 from cotenant.graphs.onnx.move_shapes import permutation, shape_values, slices
 from cotenant.graphs.onnx.tensors import as_dtype
 
@@ -36,56 +36,56 @@ _REDUCERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _scatter_nd(step: Step, data: list[Array]) -> Array:
+def _scatter_nd(node: ShapedNode, data: list[Array]) -> Array:
     result = data[0].copy()
     result[tuple(np.moveaxis(data[1], -1, 0))] = data[2]
     return result
 
 
-def _clip(step: Step, data: list[Array]) -> Any:
-    low, high = step.setting("min", 1), step.setting("max", 2)
+def _clip(node: ShapedNode, data: list[Array]) -> Any:
+    low, high = node.setting("min", 1), node.setting("max", 2)
     return np.clip(data[0], low[0] if low else None, high[0] if high else None)
 
 
-_OTHERS: dict[str, Callable[[Step, list[Array]], Any]] = {
-    **dict.fromkeys((*kinds.RESHAPES, *kinds.CASTS, "Identity"), lambda step, data: data[0]),
-    "Concat": lambda step, data: np.concatenate(data, step.attr("axis", 1)),
-    "Gather": lambda step, data: data[0].take(data[1], step.attr("axis", 0)),
-    "Slice": lambda step, data: data[0][tuple(slices(step))],
-    "Transpose": lambda step, data: data[0].transpose(permutation(step)),
-    "Expand": lambda step, data: np.broadcast_to(data[0], step.outputs[0].shape),
-    "Tile": lambda step, data: np.tile(data[0], data[1]),
-    "Mod": lambda step, data: (np.fmod if step.attr("fmod") else np.mod)(*data[:2]),
-    "CumSum": lambda step, data: np.cumsum(data[0], data[1].item()),
-    "Range": lambda step, data: data[0].item() + data[2].item() * np.arange(step.outputs[0].elements),
-    "ConstantOfShape": lambda step, data: np.full(
-        step.outputs[0].shape, step.attr("value").data.item() if step.attr("value") else 0
+_OTHERS: dict[str, Callable[[ShapedNode, list[Array]], Any]] = {
+    **dict.fromkeys((*kinds.RESHAPES, *kinds.CASTS, "Identity"), lambda node, data: data[0]),
+    "Concat": lambda node, data: np.concatenate(data, node.attr("axis", 1)),
+    "Gather": lambda node, data: data[0].take(data[1], node.attr("axis", 0)),
+    "Slice": lambda node, data: data[0][tuple(slices(node))],
+    "Transpose": lambda node, data: data[0].transpose(permutation(node)),
+    "Expand": lambda node, data: np.broadcast_to(data[0], node.outputs[0].shape),
+    "Tile": lambda node, data: np.tile(data[0], data[1]),
+    "Mod": lambda node, data: (np.fmod if node.attr("fmod") else np.mod)(*data[:2]),
+    "CumSum": lambda node, data: np.cumsum(data[0], data[1].item()),
+    "Range": lambda node, data: data[0].item() + data[2].item() * np.arange(node.outputs[0].elements),
+    "ConstantOfShape": lambda node, data: np.full(
+        node.outputs[0].shape, node.attr("value").data.item() if node.attr("value") else 0
     ),
     "ScatterND": _scatter_nd,
     "Clip": _clip,
 }
 
 
-def fill_values(step: Step) -> None:
-    """Set the data of the step's outputs, if that of its inputs is known. They must be small."""
-    kind, y = step.op.kind, step.outputs[0]
+def fill_values(node: ShapedNode) -> None:
+    """Set the data of the node's outputs, if that of its inputs is known. They must be small."""
+    kind, y = node.op.kind, node.outputs[0]
     if kind in ("Shape", "Size"):
-        y.data = np.array(shape_values(step) if kind == "Shape" else step[0].elements, dtype=np.int64)
+        y.data = np.array(shape_values(node) if kind == "Shape" else node[0].elements, dtype=np.int64)
         return
-    read = step.inputs[:1] if kind == "CastLike" else step.inputs
+    read = node.inputs[:1] if kind == "CastLike" else node.inputs
     data = [value.data for value in read if value.data is not None]
     if len(data) < len(read) or (not y.elements and kind not in ("Slice", "Concat", "Reshape", "Cast")):
         return
     if kind in _OTHERS:
-        _set(y, _OTHERS[kind](step, data))
+        _set(y, _OTHERS[kind](node, data))
     elif kind in _UFUNCS:
         _set(y, _UFUNCS[kind](*data))
     elif kind in _REDUCERS:
-        _set(y, _REDUCERS[kind](data[0], tuple(reduced_axes(step))))
+        _set(y, _REDUCERS[kind](data[0], tuple(reduced_axes(node))))
     elif kind == "Split":
-        axis = step.attr("axis", 0)
-        ends = np.cumsum([part.shape[axis] for part in step.outputs])
-        for part, values in zip(step.outputs, np.split(data[0], ends, axis), strict=False):
+        axis = node.attr("axis", 0)
+        ends = np.cumsum([part.shape[axis] for part in node.outputs])
+        for part, values in zip(node.outputs, np.split(data[0], ends, axis), strict=False):
             _set(part, values)
 
 
@@ -93,15 +93,15 @@ def _set(value: Value, data: Any) -> None:
     value.data = as_dtype(np.asarray(data), value.dtype).reshape(value.shape)
 
 
-def largest_position(step: Step) -> int | None:
+def largest_position(node: ShapedNode) -> int | None:
     """Follows a range to the table that it indexes, which is what limits a model's sequence length."""
-    kind = step.op.kind
+    kind = node.op.kind
     if kind == "Range":
-        return int(step.numbers(0)[0] + step.numbers(2)[0] * (step.outputs[0].elements - 1))
+        return int(node.numbers(0)[0] + node.numbers(2)[0] * (node.outputs[0].elements - 1))
     if kind in kinds.RESHAPES or kind in ("Cast", "Identity", "Expand", "Tile"):
-        return step[0].largest
+        return node[0].largest
     if kind == "Add":
-        for positions, offset in (step.inputs, step.inputs[::-1]):
+        for positions, offset in (node.inputs, node.inputs[::-1]):
             if positions.largest is not None and offset.is_scalar and offset.data is not None:
                 return positions.largest + int(offset.data.item())
     return None

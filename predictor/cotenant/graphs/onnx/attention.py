@@ -4,15 +4,15 @@ Attention that the model's code spells out is left to `cotenant.graphs.attention
 """
 
 from cotenant.graphs.onnx.fusions import either_way, unscaled
-from cotenant.graphs.onnx.model import Call, Lengths, Step, Value
+from cotenant.graphs.onnx.model import Lengths, OperatorCall, ShapedNode, Value
 from cotenant.graphs.onnx.move_shapes import permutation
 
 _CALL = "scaled_dot_product_attention"
 
 
-def exported_attention(step: Step) -> list[Call] | None:
-    """`step` is a MatMul, which may be the product of the attention weights and the values."""
-    weights, drops = step[0], step.op.source.drops
+def exported_attention(node: ShapedNode) -> list[OperatorCall] | None:
+    """`node` is a MatMul, which may be the product of the attention weights and the values."""
+    weights, drops = node[0], node.op.provenance.drops
     for _ in range(2):
         if dropout := weights.made_by("Dropout"):
             weights, drops = dropout[0], True
@@ -26,14 +26,14 @@ def exported_attention(step: Step) -> list[Call] | None:
             continue
         q, keys = unscaled(product[0], "Mul"), unscaled(product[1], "Mul")
         # Both exporters scale each factor by the square root of the scale, which no model's code does.
-        if not (q and keys) and product.op.source.call != _CALL:
+        if not (q and keys) and product.op.provenance.call != _CALL:
             continue
-        calls, k = _untransposed(keys or product[1], step)
+        calls, k = _untransposed(keys or product[1], node)
         causal = mask is not None and _is_causal(mask)
-        inputs = [q or product[0], _ungrouped(k), _ungrouped(step[1])]
+        inputs = [q or product[0], _ungrouped(k), _ungrouped(node[1])]
         inputs += [_as_given(mask)] if mask and not causal else []
         attrs = {"fused": True, "causal": causal, "dropout": drops}
-        return [*calls, Call("attention", inputs, step.outputs, step, attrs)]
+        return [*calls, OperatorCall("attention", inputs, node.outputs, node, attrs)]
     return None
 
 
@@ -41,7 +41,7 @@ def _swapped(lengths: Lengths) -> Lengths:
     return (*lengths[:-2], lengths[-1], lengths[-2])
 
 
-def _untransposed(keys: Value, step: Step) -> tuple[list[Call], Value]:
+def _untransposed(keys: Value, node: ShapedNode) -> tuple[list[OperatorCall], Value]:
     # The newer exporter transposes with the leading axes merged.
     turn = (outer := keys.made_by("Reshape")) and outer[0].made_by("Transpose")
     if turn and (inner := turn[0].made_by("Reshape")) and inner[0].shape == _swapped(keys.shape):
@@ -52,13 +52,13 @@ def _untransposed(keys: Value, step: Step) -> tuple[list[Call], Value]:
     if _swapped(order) == tuple(sorted(order)):
         return [], source
     k = keys.reshaped(_swapped)
-    return [Call("view", [source], [k], step, order=_swapped(order))], k
+    return [OperatorCall("view", [source], [k], node, order=_swapped(order))], k
 
 
 def _ungrouped(value: Value) -> Value:
     """Keys or values before the exporter repeated their heads for `enable_gqa`."""
     merge = value.made_by("Reshape")
-    repeat = merge and merge.op.source.call == _CALL and merge[0].made_by("Expand")
+    repeat = merge and merge.op.provenance.call == _CALL and merge[0].made_by("Expand")
     widen = repeat and repeat[0].made_by("Unsqueeze")
     return widen[0] if widen else value
 
@@ -74,30 +74,32 @@ def _is_causal(mask: Value) -> bool:
     return bool(test and test[0].made_by("Trilu") and not mask.from_input)
 
 
-def attention_operator(step: Step) -> list[Call]:
+def attention_operator(node: ShapedNode) -> list[OperatorCall]:
     """Its inputs have three axes or four. Cached keys and values are joined to the new ones first."""
     calls = []
-    inputs = [step[0], step[1], step[2]]
-    y = step.outputs[0]
+    inputs = [node[0], node[1], node[2]]
+    y = node.outputs[0]
     if is_flat := len(y.shape) == 3:
-        heads = [step.attr("q_num_heads"), *[step.attr("kv_num_heads")] * 2]
+        heads = [node.attr("q_num_heads"), *[node.attr("kv_num_heads")] * 2]
         for position, (flat, count) in enumerate(zip(inputs, heads, strict=True)):
             split, inputs[position] = _by_head(flat, count)
-            calls.append(Call("view", [flat], [split], step))
-            calls.append(Call("view", [split], [inputs[position]], step, order=(0, 2, 1, 3)))
+            calls.append(OperatorCall("view", [flat], [split], node))
+            calls.append(OperatorCall("view", [split], [inputs[position]], node, order=(0, 2, 1, 3)))
         split, y = _by_head(y, heads[0])
-    for position, present in enumerate(step.outputs[1:3], start=1):
-        past = step.optional(3 + position)
+    for position, present in enumerate(node.outputs[1:3], start=1):
+        past = node.optional(3 + position)
         calls.append(
-            Call("concat" if past else "view", [*filter(None, [past]), inputs[position]], [present], step)
+            OperatorCall(
+                "concat" if past else "view", [*filter(None, [past]), inputs[position]], [present], node
+            )
         )
         inputs[position] = present
-    attrs = {"fused": True, "causal": bool(step.attr("is_causal")), "dropout": False}
-    calls.append(Call("attention", [*inputs, *filter(None, [step.optional(3)])], [y], step, attrs))
+    attrs = {"fused": True, "causal": bool(node.attr("is_causal")), "dropout": False}
+    calls.append(OperatorCall("attention", [*inputs, *filter(None, [node.optional(3)])], [y], node, attrs))
     if is_flat:
-        calls.append(Call("view", [y], [split], step, order=(0, 2, 1, 3)))
-        calls.append(Call("view", [split], step.outputs[:1], step))
-    return calls + [Call("constant", [], [scores], step) for scores in step.outputs[3:]]
+        calls.append(OperatorCall("view", [y], [split], node, order=(0, 2, 1, 3)))
+        calls.append(OperatorCall("view", [split], node.outputs[:1], node))
+    return calls + [OperatorCall("constant", [], [scores], node) for scores in node.outputs[3:]]
 
 
 def _by_head(flat: Value, heads: int) -> tuple[Value, Value]:

@@ -4,14 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from cotenant.graphs.onnx.model import Call
+from cotenant.graphs.onnx.model import OperatorCall
 
 _WITH_MATRICES = ("conv", "linear", "lstm", "gru", "rnn")
 
 
-def find_blocks(calls: Sequence[Call]) -> list[int | None]:
+def find_blocks(calls: Sequence[OperatorCall]) -> list[int | None]:
     """Each call's block: the outermost numbered module with two weight matrices that is not a stage."""
-    scopes = [call.step.op.source.scope[:32] for call in calls]
+    scopes = [call.node.op.provenance.scope[:32] for call in calls]
     matrices = Counter(
         name for call, scope in zip(calls, scopes, strict=True) if call.op in _WITH_MATRICES for name in scope
     )

@@ -15,7 +15,17 @@ from cotenant.graphs.onnx.arithmetic import fill_values, largest_position
 from cotenant.graphs.onnx.axes import Axes, Dims, unbound
 from cotenant.graphs.onnx.expressions import length_of
 from cotenant.graphs.onnx.layer_shapes import Shapes
-from cotenant.graphs.onnx.model import MALFORMED, SMALL, Body, Lengths, Model, Op, Step, UnknownValues, Value
+from cotenant.graphs.onnx.model import (
+    MALFORMED,
+    SMALL,
+    Body,
+    Lengths,
+    Model,
+    Op,
+    ShapedNode,
+    UnknownValues,
+    Value,
+)
 from cotenant.graphs.onnx.tensors import dtype_of
 from cotenant.graphs.onnx.weights import is_python_number
 
@@ -34,13 +44,13 @@ _DTYPE_OF_INPUT = {"Where": 1, "CastLike": 1, "OneHot": 2}
 
 
 class Evaluation(NamedTuple):
-    steps: list[Step]
+    nodes: list[ShapedNode]
     values: dict[str, Value]
 
     def release(self) -> None:
-        """Unlink the steps from their tensors, so that both are freed at once. The shapes stay."""
-        for step in self.steps:
-            step.arguments, step.outputs = [], []
+        """Unlink the nodes from their tensors, so that both are freed at once. The shapes stay."""
+        for node in self.nodes:
+            node.arguments, node.outputs = [], []
 
 
 def misfit(op: Op, error: Exception) -> InputError:
@@ -52,7 +62,7 @@ def misfit(op: Op, error: Exception) -> InputError:
 
 def evaluate(model: Model, axes: Axes, dims: Dims, symbols: Mapping[str, int]) -> Evaluation:
     evaluator = _Evaluator(model, axes, dims, symbols)
-    evaluation = Evaluation(evaluator.steps, evaluator.values)
+    evaluation = Evaluation(evaluator.nodes, evaluator.values)
     try:
         with np.errstate(all="ignore"):
             evaluator.run(model.body)
@@ -67,7 +77,7 @@ def evaluate(model: Model, axes: Axes, dims: Dims, symbols: Mapping[str, int]) -
 class _Evaluator:
     def __init__(self, model: Model, axes: Axes, dims: Dims, symbols: Mapping[str, int]) -> None:
         self.model, self.axes, self.dims, self.symbols = model, axes, dims, symbols
-        self.steps: list[Step] = []
+        self.nodes: list[ShapedNode] = []
         self.values = {
             name: Value(name, each.shape, each.dtype, each.data, None, each, is_python_number(each, model))
             for name, each in model.stored.items()
@@ -80,22 +90,24 @@ class _Evaluator:
     def run(self, body: Body) -> None:
         for op in body.ops:
             try:
-                step = Step(op, [self.values[name] if name else None for name in op.inputs], self.model.opset)
+                node = ShapedNode(
+                    op, [self.values[name] if name else None for name in op.inputs], self.model.opset
+                )
                 if op.kind == "If":
-                    self._branch(step)
-                elif self._changes_nothing(step):
+                    self._branch(node)
+                elif self._changes_nothing(node):
                     # The older exporter stores equal weights once, and names each with an Identity.
-                    renames = op.kind == "Identity" and step[0].stored
-                    self.values[op.outputs[0]] = replace(step[0], name=op.outputs[0]) if renames else step[0]
+                    renames = op.kind == "Identity" and node[0].stored
+                    self.values[op.outputs[0]] = replace(node[0], name=op.outputs[0]) if renames else node[0]
                 else:
-                    self._apply(step)
+                    self._apply(node)
             except InputError:
                 raise
             except MALFORMED as error:
                 raise misfit(op, error) from None
 
-    def _branch(self, step: Step) -> None:
-        op, condition = step.op, step[0].data
+    def _branch(self, node: ShapedNode) -> None:
+        op, condition = node.op, node[0].data
         if condition is None and op.name not in self.dims:
             raise unbound(
                 f"Which branch {op} takes depends on the data (1 is then, 0 is else)", f"{op.name}=1"
@@ -107,46 +119,46 @@ class _Evaluator:
             outer: self.values[inner] for outer, inner in zip(op.outputs, branch.outputs, strict=True)
         }
 
-    def _changes_nothing(self, step: Step) -> bool:
-        kind = step.op.kind
+    def _changes_nothing(self, node: ShapedNode) -> bool:
+        kind = node.op.kind
         if kind in kinds.CASTS:
-            return self._dtype(step, 0) == step[0].dtype
+            return self._dtype(node, 0) == node[0].dtype
         return kind == "Identity"
 
-    def _apply(self, step: Step) -> None:
-        op, inputs = step.op, step.inputs
+    def _apply(self, node: ShapedNode) -> None:
+        op, inputs = node.op, node.inputs
         measures = op.kind in _MEASURES
         host = measures or (op.kind not in _ON_DEVICE and bool(inputs) and all(each.host for each in inputs))
         from_input = not measures and any(each.from_input for each in inputs)
-        for position, shape in enumerate(self._shapes(step)):
+        for position, shape in enumerate(self._shapes(node)):
             name = op.outputs[position]
-            value = Value(name, shape, self._dtype(step, position), None, step, None, host, from_input)
-            step.outputs.append(value)
+            value = Value(name, shape, self._dtype(node, position), None, node, None, host, from_input)
+            node.outputs.append(value)
             self.values[name] = value
         for each in () if measures else inputs:
             each.uses += 1
         if not from_input:
-            if all(each.elements <= SMALL for each in step.outputs):
-                fill_values(step)
-            step.outputs[0].largest = None if host else largest_position(step)
-        self.steps.append(step)
+            if all(each.elements <= SMALL for each in node.outputs):
+                fill_values(node)
+            node.outputs[0].largest = None if host else largest_position(node)
+        self.nodes.append(node)
 
-    def _dtype(self, step: Step, position: int) -> DType:
-        op = step.op
+    def _dtype(self, node: ShapedNode, position: int) -> DType:
+        op = node.op
         if op.kind == "Cast":
-            return dtype_of(step.attr("to"))
+            return dtype_of(node.attr("to"))
         if op.kind == "ConstantOfShape" and "value" in op.attrs:
-            dtype: DType = step.attr("value").dtype
+            dtype: DType = node.attr("value").dtype
             return dtype
         if op.kind in _DTYPES and (stated := _DTYPES[op.kind][position]):
             return stated
         if op.kind not in _RULES:
             declared = self.model.declared.get(op.outputs[position])
-            return (declared and declared.dtype) or (step.inputs[0].dtype if step.inputs else "float")
-        return step[_DTYPE_OF_INPUT.get(op.kind, 0)].dtype
+            return (declared and declared.dtype) or (node.inputs[0].dtype if node.inputs else "float")
+        return node[_DTYPE_OF_INPUT.get(op.kind, 0)].dtype
 
-    def _shapes(self, step: Step) -> list[Lengths]:
-        op, missing = step.op, None
+    def _shapes(self, node: ShapedNode) -> list[Lengths]:
+        op, missing = node.op, None
         if op.kind in kinds.LOOPS:
             raise InputError(
                 f"The ONNX model has a loop, {op}, which cannot be costed. Export it by tracing, "
@@ -155,23 +167,23 @@ class _Evaluator:
             )
         try:
             shapes = (
-                _RULES[op.kind](step) if op.kind in _RULES else [self._guess(step, n) for n in op.outputs]
+                _RULES[op.kind](node) if op.kind in _RULES else [self._guess(node, n) for n in op.outputs]
             )
         except UnknownValues as unknown:
-            missing, shapes = unknown.value, [(None,) * self._rank(step, name) for name in op.outputs]
+            missing, shapes = unknown.value, [(None,) * self._rank(node, name) for name in op.outputs]
         except ValueError:
-            if not (repaired := self._with_traced_length(step)):
+            if not (repaired := self._with_traced_length(node)):
                 raise
             shapes = repaired
         if len(shapes) < len(op.outputs):
             raise ValueError(f"it cannot have {len(op.outputs)} outputs")
         return [
-            self._settled(step, name, shape, missing) for name, shape in zip(op.outputs, shapes, strict=False)
+            self._settled(node, name, shape, missing) for name, shape in zip(op.outputs, shapes, strict=False)
         ]
 
-    def _guess(self, step: Step, name: str) -> Sequence[int | None]:
+    def _guess(self, node: ShapedNode, name: str) -> Sequence[int | None]:
         """For an operator without a rule: what the file declares, or else the shape of its first input."""
-        like = step.inputs[0].shape if step.inputs else ()
+        like = node.inputs[0].shape if node.inputs else ()
         declared = self.model.declared.get(name)
         if declared is None or declared.shape is None:
             return like
@@ -180,23 +192,23 @@ class _Evaluator:
             return lengths
         return [default if length is None else length for length, default in zip(lengths, like, strict=True)]
 
-    def _rank(self, step: Step, name: str) -> int:
+    def _rank(self, node: ShapedNode, name: str) -> int:
         if (declared := self.model.declared.get(name)) and declared.shape is not None:
             return len(declared.shape)
-        if step.op.kind in ("Reshape", "ConstantOfShape"):
-            return min(step.inputs[-1].elements, limits.MAX_RANK + 1)
-        rank = len(step[0].shape)
-        change = min(step.inputs[-1].elements, limits.MAX_RANK + 1)
-        if step.op.kind in kinds.REDUCTIONS and not step.attr("keepdims", 1):
+        if node.op.kind in ("Reshape", "ConstantOfShape"):
+            return min(node.inputs[-1].elements, limits.MAX_RANK + 1)
+        rank = len(node[0].shape)
+        change = min(node.inputs[-1].elements, limits.MAX_RANK + 1)
+        if node.op.kind in kinds.REDUCTIONS and not node.attr("keepdims", 1):
             return rank - change
         ranks = {"Range": 1, "OneHot": rank + 1, "Unsqueeze": rank + change, "Squeeze": rank - change}
-        return max(rank, change) if step.op.kind == "Expand" else ranks.get(step.op.kind, rank)
+        return max(rank, change) if node.op.kind == "Expand" else ranks.get(node.op.kind, rank)
 
-    def _with_traced_length(self, step: Step) -> Shapes | None:
+    def _with_traced_length(self, node: ShapedNode) -> Shapes | None:
         """Tracing can leave the example's batch or length in a reshape, although that axis is symbolic."""
-        if step.op.kind != "Reshape" or self.axes.fixed_sizes:
+        if node.op.kind != "Reshape" or self.axes.fixed_sizes:
             return None
-        x, target = step[0], step.numbers(1)
+        x, target = node[0], node.numbers(1)
         variable = {self.symbols.get("seq_len"), None if self.axes.fixed_batch else self.symbols["batch"]}
         for axis, length in enumerate(x.shape[: len(target)]):
             if length in variable:
@@ -213,20 +225,22 @@ class _Evaluator:
             return length_of(str(self.dims.get(length, length)), self.symbols)
         return length
 
-    def _settled(self, step: Step, name: str, shape: Sequence[int | None], missing: Value | None) -> Lengths:
+    def _settled(
+        self, node: ShapedNode, name: str, shape: Sequence[int | None], missing: Value | None
+    ) -> Lengths:
         if len(shape) > limits.MAX_RANK:
             raise ValueError(f"it gives more than {limits.MAX_RANK} axes")
         if None in shape:
-            shape = self._bound(step, name, shape, missing)
+            shape = self._bound(node, name, shape, missing)
         lengths = tuple([each for each in shape if type(each) is int and 0 <= each <= limits.MAX_LENGTH])
         if len(lengths) < len(shape):
             raise ValueError(f"it gives the shape {quoted(list(shape))}")
         return lengths
 
     def _bound(
-        self, step: Step, name: str, shape: Sequence[int | None], missing: Value | None
+        self, node: ShapedNode, name: str, shape: Sequence[int | None], missing: Value | None
     ) -> list[int | None]:
-        op = step.op
+        op = node.op
         count = self.dims.get(op.name)
         if isinstance(count, str):
             count = self.symbols[count]

@@ -6,38 +6,42 @@ Where the file shows that the model's own code spelled one out, it stays so, sin
 from collections.abc import Iterator
 
 from cotenant.graphs.onnx.layer_shapes import reduced_axes
-from cotenant.graphs.onnx.model import Call, Model, Step, UnknownValues, Value
+from cotenant.graphs.onnx.model import Model, OperatorCall, ShapedNode, UnknownValues, Value
 from cotenant.graphs.onnx.weights import stored_source
 
 _BY_HAND = ("add", "mul", "div")
 _GATES = {"Sigmoid": "silu", "HardSigmoid": "hardswish"}
 
 
-def fused(step: Step, model: Model) -> Call | None:
-    """The operator of which this step is the last part."""
-    kind = step.op.kind
-    if kind == "Reciprocal" or (kind == "Div" and step[0].is_scalar):
-        root = _private(step.inputs[-1], "Sqrt")
-        return Call("rsqrt", [root[0]], step.outputs, step) if root else None
-    if kind == "Cast" and (test := _private(step[0], "Less", "Greater")) and test[1].is_scalar:
+def fused(node: ShapedNode, model: Model) -> OperatorCall | None:
+    """The operator of which this node is the last part."""
+    kind = node.op.kind
+    if kind == "Reciprocal" or (kind == "Div" and node[0].is_scalar):
+        root = _private(node.inputs[-1], "Sqrt")
+        return OperatorCall("rsqrt", [root[0]], node.outputs, node) if root else None
+    if kind == "Cast" and (test := _private(node[0], "Less", "Greater")) and test[1].is_scalar:
         is_bernoulli = test[0].made_by("RandomUniform", "RandomUniformLike")
-        return Call("constant", [], step.outputs, step, {"training_only": True}) if is_bernoulli else None
-    if kind not in ("Add", "Mul", "Div", "Reshape") or step.op.source.call in _BY_HAND:
+        return (
+            OperatorCall("constant", [], node.outputs, node, {"training_only": True})
+            if is_bernoulli
+            else None
+        )
+    if kind not in ("Add", "Mul", "Div", "Reshape") or node.op.provenance.call in _BY_HAND:
         return None
     try:
-        return _linear(step) or _norm(step, model) or _activation(step, model)
+        return _linear(node) or _norm(node, model) or _activation(node, model)
     except UnknownValues:
         return None
 
 
-def _private(value: Value, *kinds: str) -> Step | None:
+def _private(value: Value, *kinds: str) -> ShapedNode | None:
     return value.made_by(*kinds) if value.uses == 1 else None
 
 
-def either_way(step: Step | None) -> Iterator[tuple[Value, Value]]:
-    if step:
-        yield step[0], step[1]
-        yield step[1], step[0]
+def either_way(node: ShapedNode | None) -> Iterator[tuple[Value, Value]]:
+    if node:
+        yield node[0], node[1]
+        yield node[1], node[0]
 
 
 def unscaled(value: Value, *kinds: str) -> Value | None:
@@ -49,13 +53,13 @@ def _is_weight(value: Value, elements: int) -> bool:
     return value.elements == elements and stored_source(value) is not None
 
 
-def _linear(step: Step) -> Call | None:
-    for y, bias in either_way(step if step.op.kind == "Add" else None):
+def _linear(node: ShapedNode) -> OperatorCall | None:
+    for y, bias in either_way(node if node.op.kind == "Add" else None):
         product = _private(y, "MatMul")
-        if not product or len(product[1].shape) != 2 or y.shape != step.outputs[0].shape:
+        if not product or len(product[1].shape) != 2 or y.shape != node.outputs[0].shape:
             continue
         if bias.shape[-1:] == y.shape[-1:] and _is_weight(bias, y.shape[-1]):
-            return Call("linear", [product[0], product[1], bias], step.outputs, step, weights=(1, 2))
+            return OperatorCall("linear", [product[0], product[1], bias], node.outputs, node, weights=(1, 2))
     return None
 
 
@@ -71,18 +75,18 @@ def _affine_forms(y: Value) -> Iterator[tuple[Value, list[Value]]]:
     yield y, []
 
 
-def _norm(step: Step, model: Model) -> Call | None:
-    for core, weights in _affine_forms(step.outputs[0]):
+def _norm(node: ShapedNode, model: Model) -> OperatorCall | None:
+    for core, weights in _affine_forms(node.outputs[0]):
         if any(weight.from_input for weight in weights) or not (
             found := _group_norm(core) or _layer_norm(core)
         ):
             continue
         op, x, attrs, width = found
         # PyTorch's older exporter has no RMS norm, and the newer one names it.
-        if op == "rms_norm" and model.from_pytorch and step.op.source.call != "rms_norm":
+        if op == "rms_norm" and model.from_pytorch and node.op.provenance.call != "rms_norm":
             return None
         if all(_is_weight(weight, width) for weight in weights):
-            return Call(op, [x, *weights], step.outputs, step, attrs, weights=(1, 2))
+            return OperatorCall(op, [x, *weights], node.outputs, node, attrs, weights=(1, 2))
     return None
 
 
@@ -125,12 +129,12 @@ def _layer_norm(y: Value) -> _Norm | None:
     return None
 
 
-def _factors(step: Step, depth: int = 0) -> list[Value]:
+def _factors(node: ShapedNode, depth: int = 0) -> list[Value]:
     """The tensors in a product, however it is bracketed."""
-    if step.op.kind == "Div" and not step[1].is_scalar:
-        return step.outputs
+    if node.op.kind == "Div" and not node[1].is_scalar:
+        return node.outputs
     found = []
-    for value in step.inputs:
+    for value in node.inputs:
         if depth < 2 and not value.host and (inner := _private(value, "Mul", "Div")):
             found += _factors(inner, depth + 1)
         elif not value.is_scalar:
@@ -138,17 +142,17 @@ def _factors(step: Step, depth: int = 0) -> list[Value]:
     return found
 
 
-def _activation(step: Step, model: Model) -> Call | None:
+def _activation(node: ShapedNode, model: Model) -> OperatorCall | None:
     """x * gate(x)."""
-    factors = _factors(step) if step.op.kind in ("Mul", "Div") else []
+    factors = _factors(node) if node.op.kind in ("Mul", "Div") else []
     if len(factors) != 2:
         return None
     for x, gate in (factors, factors[::-1]):
         halves, sigmoid = _private(x, "Split"), _private(gate, "Sigmoid")
         if halves and sigmoid and halves.outputs == [x, sigmoid[0]] and x.shape == gate.shape:
-            return Call("glu", [halves[0]], step.outputs, step)
+            return OperatorCall("glu", [halves[0]], node.outputs, node)
         if gate.uses == 1 and (op := _gated(x, gate, model)):
-            return Call(op, [x], step.outputs, step)
+            return OperatorCall(op, [x], node.outputs, node)
     return None
 
 
@@ -168,6 +172,6 @@ def _gated(x: Value, gate: Value, model: Model) -> str | None:
     for linear, cubic in either_way(argument.made_by("Add")):
         cube = linear is x and (term := unscaled(cubic, "Mul")) and term.made_by("Mul", "Pow")
         # The older exporter multiplies the cube out, so there a power is the model's own.
-        if cube and (cube.op.kind == "Mul" or not model.from_pytorch or cube.op.source.call == "gelu"):
+        if cube and (cube.op.kind == "Mul" or not model.from_pytorch or cube.op.provenance.call == "gelu"):
             return "gelu"
     return None

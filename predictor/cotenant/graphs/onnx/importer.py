@@ -115,7 +115,7 @@ class _Prober:
         self.batch_axes = batch_axes(first, axes, axes.fixed_batch) if axes.fixed_batch else {}
         for name in self.batch_axes:
             first.values[name].shape = self._scaled(name, self.own[name], _BATCH)
-        self.plan = lower(model, first)
+        self.template = lower(model, first)
         first.release()
 
     def __call__(self, batch_size: int, sizes: Mapping[Axis, int]) -> Graph:
@@ -128,7 +128,7 @@ class _Prober:
             if is_held:
                 raise InputError("The export holds its size in a constant.")
             shapes = {name: value.shape for name, value in evaluation.values.items()}
-        return self.plan.graph(lambda name: self._scaled(name, shapes[name], batch_size))
+        return self.template.graph(lambda name: self._scaled(name, shapes[name], batch_size))
 
     def _scaled(self, name: str, shape: Lengths, batch_size: int) -> Lengths:
         axis = self.batch_axes.get(name)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cotenant.graphs.onnx import kinds
-from cotenant.graphs.onnx.model import Lengths, Step, axis_of
+from cotenant.graphs.onnx.model import Lengths, ShapedNode, axis_of
 
 Shapes = Sequence[Sequence[int | None]]
 """One for each output. `None` is a length that depends on data."""
-ShapeRule = Callable[[Step], Shapes]
+ShapeRule = Callable[[ShapedNode], Shapes]
 
 
 def broadcast(*shapes: Lengths) -> Lengths:
@@ -28,31 +28,31 @@ def expect(found: int, expected: int, what: str) -> None:
         raise ValueError(f"it is given {found} {what}, but takes {expected}")
 
 
-def elementwise(step: Step) -> Shapes:
-    if step.attr("broadcast"):  # before opset 7, the second input was aligned by an attribute
-        return [step[0].shape]
-    return [broadcast(*(value.shape for value in step.inputs))]
+def elementwise(node: ShapedNode) -> Shapes:
+    if node.attr("broadcast"):  # before opset 7, the second input was aligned by an attribute
+        return [node[0].shape]
+    return [broadcast(*(value.shape for value in node.inputs))]
 
 
-def matmul(step: Step) -> Shapes:
-    a, b = step[0].shape, step[1].shape
+def matmul(node: ShapedNode) -> Shapes:
+    a, b = node[0].shape, node[1].shape
     expect(a[-1], b[-2] if len(b) > 1 else b[0], "features")
     return [broadcast(a[:-2], b[:-2]) + a[-2:-1] + (b[-1:] if len(b) > 1 else ())]
 
 
-def gemm(step: Step) -> Shapes:
-    rows, depth = step[0].shape[:: -1 if step.attr("transA") else 1]
-    expected, width = step[1].shape[:: -1 if step.attr("transB") else 1]
+def gemm(node: ShapedNode) -> Shapes:
+    rows, depth = node[0].shape[:: -1 if node.attr("transA") else 1]
+    expected, width = node[1].shape[:: -1 if node.attr("transB") else 1]
     expect(depth, expected, "features")
     return [(rows, width)]
 
 
-def explicit_equation(step: Step) -> str:
+def explicit_equation(node: ShapedNode) -> str:
     """With its result stated and each ellipsis spelled out in unused letters."""
-    operands, arrow, result = step.attr("equation").replace(" ", "").partition("->")
+    operands, arrow, result = node.attr("equation").replace(" ", "").partition("->")
     terms = operands.split(",")
     unused = "".join(letter for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ" if letter not in operands)
-    spans = [len(value.shape) - len(term) + 3 for term, value in zip(terms, step.inputs, strict=True)]
+    spans = [len(value.shape) - len(term) + 3 for term, value in zip(terms, node.inputs, strict=True)]
     widest = max((span for term, span in zip(terms, spans, strict=True) if "..." in term), default=0)
     if not arrow:
         result = "..." + "".join(
@@ -64,10 +64,10 @@ def explicit_equation(step: Step) -> str:
     return f"{','.join(terms)}->{result.replace('...', unused[:widest])}"
 
 
-def einsum(step: Step) -> Shapes:
-    operands, _, result = explicit_equation(step).partition("->")
+def einsum(node: ShapedNode) -> Shapes:
+    operands, _, result = explicit_equation(node).partition("->")
     lengths: dict[str, int] = {}
-    for term, value in zip(operands.split(","), step.inputs, strict=True):
+    for term, value in zip(operands.split(","), node.inputs, strict=True):
         for letter, length in zip(term, value.shape, strict=True):
             [lengths[letter]] = broadcast((lengths.get(letter, 1),), (length,))
     return [[lengths[letter] for letter in result]]
@@ -87,12 +87,12 @@ class Window(NamedTuple):
         return self.dilation * (self.taps - 1) + 1
 
 
-def windows(step: Step) -> list[Window]:
-    kernel = step.attr("kernel_shape") if step.op.kind in kinds.POOLS else step[1].shape[2:]
+def windows(node: ShapedNode) -> list[Window]:
+    kernel = node.attr("kernel_shape") if node.op.kind in kinds.POOLS else node[1].shape[2:]
     count = len(kernel)
-    expect(len(step[0].shape), count + 2, "axes")
-    strides, dilations = (step.attr(name) or [1] * count for name in ("strides", "dilations"))
-    pads = step.attr("pads") or [0] * 2 * count
+    expect(len(node[0].shape), count + 2, "axes")
+    strides, dilations = (node.attr(name) or [1] * count for name in ("strides", "dilations"))
+    pads = node.attr("pads") or [0] * 2 * count
     if not count or min(*kernel, *strides, *dilations) < 1:
         raise ValueError("its kernel, strides and dilations must be positive")
     return [
@@ -100,13 +100,13 @@ def windows(step: Step) -> list[Window]:
     ]
 
 
-def _slid(step: Step) -> list[int]:
+def _slid(node: ShapedNode) -> list[int]:
     lengths = []
-    for length, window in zip(step[0].shape[2:], windows(step), strict=True):
+    for length, window in zip(node[0].shape[2:], windows(node), strict=True):
         room = length + window.before + window.after - window.reach
-        if step.attr("auto_pad", "").startswith("SAME"):
+        if node.attr("auto_pad", "").startswith("SAME"):
             positions = -(-length // window.stride)
-        elif step.attr("ceil_mode"):
+        elif node.attr("ceil_mode"):
             # The last window has to start inside the input.
             positions = min(-(-room // window.stride), (length + window.before - 1) // window.stride) + 1
         else:
@@ -117,85 +117,85 @@ def _slid(step: Step) -> list[int]:
     return lengths
 
 
-def conv(step: Step) -> Shapes:
-    x, weight = step[0].shape, step[1].shape
-    expect(x[1], weight[1] * step.attr("group", 1), "channels")
-    return [(x[0], weight[0], *_slid(step))]
+def conv(node: ShapedNode) -> Shapes:
+    x, weight = node[0].shape, node[1].shape
+    expect(x[1], weight[1] * node.attr("group", 1), "channels")
+    return [(x[0], weight[0], *_slid(node))]
 
 
-def conv_transpose(step: Step) -> Shapes:
-    x, weight = step[0].shape, step[1].shape
+def conv_transpose(node: ShapedNode) -> Shapes:
+    x, weight = node[0].shape, node[1].shape
     expect(x[1], weight[0], "channels")
-    extras = step.attr("output_padding") or [0] * (len(x) - 2)
+    extras = node.attr("output_padding") or [0] * (len(x) - 2)
     lengths = [
         length * each.stride
-        if step.attr("auto_pad", "").startswith("SAME")
+        if node.attr("auto_pad", "").startswith("SAME")
         else (length - 1) * each.stride + each.reach + extra - each.before - each.after
-        for length, each, extra in zip(x[2:], windows(step), extras, strict=True)
+        for length, each, extra in zip(x[2:], windows(node), extras, strict=True)
     ]
-    return [(x[0], weight[1] * step.attr("group", 1), *step.attr("output_shape", lengths)[2 - len(x) :])]
+    return [(x[0], weight[1] * node.attr("group", 1), *node.attr("output_shape", lengths)[2 - len(x) :])]
 
 
-def reduced_axes(step: Step) -> set[int]:
-    rank = len(step[0].shape)
-    axes = [step.attr("axis", 0)] if step.op.kind.startswith("Arg") else step.setting("axes", 1)
+def reduced_axes(node: ShapedNode) -> set[int]:
+    rank = len(node[0].shape)
+    axes = [node.attr("axis", 0)] if node.op.kind.startswith("Arg") else node.setting("axes", 1)
     if not axes:
-        return set() if step.attr("noop_with_empty_axes") else set(range(rank))
+        return set() if node.attr("noop_with_empty_axes") else set(range(rank))
     return {axis_of(axis, rank) for axis in axes}
 
 
-def reduction(step: Step) -> Shapes:
-    axes, keeps = reduced_axes(step), step.attr("keepdims", 1)
+def reduction(node: ShapedNode) -> Shapes:
+    axes, keeps = reduced_axes(node), node.attr("keepdims", 1)
     return [
-        [1 if at in axes else length for at, length in enumerate(step[0].shape) if keeps or at not in axes]
+        [1 if at in axes else length for at, length in enumerate(node[0].shape) if keeps or at not in axes]
     ]
 
 
-def recurrent(step: Step) -> Shapes:
-    first, second, features = step[0].shape
-    directions, _, hidden = step[2].shape
-    expect(features, step[1].shape[2], "features")
-    if step.attr("layout"):
+def recurrent(node: ShapedNode) -> Shapes:
+    first, second, features = node[0].shape
+    directions, _, hidden = node[2].shape
+    expect(features, node[1].shape[2], "features")
+    if node.attr("layout"):
         return [(first, second, directions, hidden), *[(first, directions, hidden)] * 2]
     return [(first, directions, second, hidden), *[(directions, second, hidden)] * 2]
 
 
-def attention(step: Step) -> Shapes:
-    q, k, v = (step[at].shape for at in range(3))
+def attention(node: ShapedNode) -> Shapes:
+    q, k, v = (node[at].shape for at in range(3))
     y: Lengths
     if len(q) == 3:
-        heads, shared = step.attr("q_num_heads"), step.attr("kv_num_heads")
+        heads, shared = node.attr("q_num_heads"), node.attr("kv_num_heads")
         y = (*q[:2], v[2] // shared * heads)
         k, v = ((each[0], shared, each[1], each[2] // shared) for each in (k, v))
     else:
         heads, y = q[1], (*q[:3], v[3])
-    keys = k[2] + (past.shape[2] if (past := step.optional(4)) else 0)
+    keys = k[2] + (past.shape[2] if (past := node.optional(4)) else 0)
     return [y, (*k[:2], keys, k[3]), (*v[:2], keys, v[3]), (q[0], heads, q[-2], keys)]
 
 
-def norm(step: Step) -> Shapes:
-    x = step[0].shape
-    if step.op.kind == "BatchNormalization":
+def norm(node: ShapedNode) -> Shapes:
+    x = node[0].shape
+    if node.op.kind == "BatchNormalization":
         return [x, *[x[1:2]] * 4]
-    axis = axis_of(step.attr("axis", -1), len(x))
-    if step.op.kind not in ("InstanceNormalization", "GroupNormalization"):
-        expect(math.prod(broadcast(x, step[1].shape)), math.prod(x), "elements")
+    axis = axis_of(node.attr("axis", -1), len(x))
+    if node.op.kind not in ("InstanceNormalization", "GroupNormalization"):
+        expect(math.prod(broadcast(x, node[1].shape)), math.prod(x), "elements")
     return [x, *[x[:axis] + (1,) * (len(x) - axis)] * 2]
 
 
-def loss(step: Step) -> Shapes:
-    return [step[1].shape if step.attr("reduction") == "none" else (), step[0].shape]
+def loss(node: ShapedNode) -> Shapes:
+    return [node[1].shape if node.attr("reduction") == "none" else (), node[0].shape]
 
 
 RULES: dict[str, ShapeRule] = {
     **dict.fromkeys(
-        (*kinds.UNARY, *kinds.CASTS, *kinds.SCATTERS, *kinds.SHAPE_KEEPING), lambda step: [step[0].shape] * 2
+        (*kinds.UNARY, *kinds.CASTS, *kinds.SCATTERS, *kinds.SHAPE_KEEPING), lambda node: [node[0].shape] * 2
     ),
     **dict.fromkeys(kinds.BROADCASTING, elementwise),
     **dict.fromkeys(kinds.REDUCTIONS, reduction),
     **dict.fromkeys(kinds.NORMS, norm),
-    **dict.fromkeys(kinds.POOLS, lambda step: [(*step[0].shape[:2], *_slid(step))] * 2),
-    **dict.fromkeys(kinds.GLOBAL_POOLS, lambda step: [step[0].shape[:2] + (1,) * len(step[0].shape[2:])]),
+    **dict.fromkeys(kinds.POOLS, lambda node: [(*node[0].shape[:2], *_slid(node))] * 2),
+    **dict.fromkeys(kinds.GLOBAL_POOLS, lambda node: [node[0].shape[:2] + (1,) * len(node[0].shape[2:])]),
     **dict.fromkeys(kinds.RECURRENT, recurrent),
     **dict.fromkeys(kinds.LOSSES, loss),
     **dict.fromkeys(("Conv", "ConvInteger", "DeformConv", "com.microsoft::FusedConv"), conv),
@@ -204,9 +204,9 @@ RULES: dict[str, ShapeRule] = {
     "Gemm": gemm,
     "Einsum": einsum,
     "Attention": attention,
-    "DynamicQuantizeLinear": lambda step: [step[0].shape, (), ()],
-    "GridSample": lambda step: [step[0].shape[:2] + step[1].shape[1:-1]],
-    "RoiAlign": lambda step: [
-        (step[1].shape[0], step[0].shape[1], step.attr("output_height", 1), step.attr("output_width", 1))
+    "DynamicQuantizeLinear": lambda node: [node[0].shape, (), ()],
+    "GridSample": lambda node: [node[0].shape[:2] + node[1].shape[1:-1]],
+    "RoiAlign": lambda node: [
+        (node[1].shape[0], node[0].shape[1], node.attr("output_height", 1), node.attr("output_width", 1))
     ],
 }

@@ -13,7 +13,7 @@ from cotenant.graphs.onnx.blocks import find_blocks
 from cotenant.graphs.onnx.evaluation import Evaluation, misfit
 from cotenant.graphs.onnx.folding import unfolded
 from cotenant.graphs.onnx.fusions import fused
-from cotenant.graphs.onnx.model import MALFORMED, Call, Lengths, Model, Value, invalid
+from cotenant.graphs.onnx.model import MALFORMED, Lengths, Model, OperatorCall, Value, invalid
 from cotenant.graphs.onnx.recurrent import without_wrapping_views
 from cotenant.graphs.onnx.rules import calls_for
 from cotenant.graphs.onnx.strides import Strides
@@ -23,7 +23,7 @@ from cotenant.graphs.onnx.weights import Weights
 _STRUCTURED = frozenset({"conv", "linear", "matmul", "einsum", "attention", "embedding"})
 
 
-class Plan(NamedTuple):
+class GraphTemplate(NamedTuple):
     """A graph's structure, which takes the shapes of any evaluation of the same model."""
 
     nodes: tuple[Node, ...]
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
         )
 
 
-def lower(model: Model, evaluation: Evaluation) -> Plan:
+def lower(model: Model, evaluation: Evaluation) -> GraphTemplate:
     weights = Weights(model)
     returned = [evaluation.values[name] for name in model.body.outputs]
     returned = [each for each in dict.fromkeys(returned) if not (each.host or each.stored)]
@@ -65,20 +65,22 @@ def lower(model: Model, evaluation: Evaluation) -> Plan:
         try:
             call = strides.follow(call)
         except MALFORMED as error:
-            raise misfit(call.step.op, error) from None
+            raise misfit(call.node.op, error) from None
         inputs = tuple([number(each, "buffer") for each in call.inputs])
         outputs = tuple([number(each, "activation") for each in call.outputs])
         nodes.append(Node(call.op, inputs, outputs, dict(call.attrs), block))
-    return Plan(tuple(nodes), tensors, tuple(number(each, "buffer") for each in returned))
+    return GraphTemplate(tuple(nodes), tensors, tuple(number(each, "buffer") for each in returned))
 
 
-def _needed_calls(model: Model, evaluation: Evaluation, weights: Weights, needed: set[Value]) -> list[Call]:
-    calls: list[Call] = []
-    for step in reversed(evaluation.steps):
-        if step.outputs[0].host or needed.isdisjoint(step.outputs):
+def _needed_calls(
+    model: Model, evaluation: Evaluation, weights: Weights, needed: set[Value]
+) -> list[OperatorCall]:
+    calls: list[OperatorCall] = []
+    for node in reversed(evaluation.nodes):
+        if node.outputs[0].host or needed.isdisjoint(node.outputs):
             continue
         try:
-            parts = [whole] if (whole := fused(step, model)) else calls_for(step)
+            parts = [whole] if (whole := fused(node, model)) else calls_for(node)
             for call in reversed([call for part in parts for call in unfolded(part, model, weights)]):
                 calls.append(_with_operands(call, weights))
                 needed.difference_update(call.outputs)
@@ -86,28 +88,28 @@ def _needed_calls(model: Model, evaluation: Evaluation, weights: Weights, needed
         except InputError:
             raise
         except MALFORMED as error:
-            raise misfit(step.op, error) from None
+            raise misfit(node.op, error) from None
     return calls[::-1]
 
 
-def _with_operands(call: Call, weights: Weights) -> Call:
+def _with_operands(call: OperatorCall, weights: Weights) -> OperatorCall:
     """The call on the model's own parameters and buffers, and without Python numbers."""
     inputs = []
     for position, value in enumerate(call.inputs):
-        if position in call.weights and (weight := weights.as_weight(value, call.step, position)):
+        if position in call.weights and (weight := weights.as_weight(value, call.node, position)):
             inputs.append(weight)
         elif value.is_scalar and call.op not in _STRUCTURED:
             continue
         elif value.stored:
-            inputs.append(weights.as_operand(value, value.stored, call.step, position))
+            inputs.append(weights.as_operand(value, value.stored, call.node, position))
         else:
             inputs.append(value)
     if inputs or "::" in call.op:
         return call._replace(inputs=inputs)
-    return call if call.op == "constant" else Call("constant", [], call.outputs, call.step)
+    return call if call.op == "constant" else OperatorCall("constant", [], call.outputs, call.node)
 
 
-def _joined_parts(calls: list[Call]) -> list[Call]:
+def _joined_parts(calls: list[OperatorCall]) -> list[OperatorCall]:
     """Slices that were one split in PyTorch become one again, whose gradient is written once."""
     joined = []
     parts: dict[Value, list[Value]] = {}
@@ -122,7 +124,7 @@ def _joined_parts(calls: list[Call]) -> list[Call]:
     return joined
 
 
-def _with_drops_marked(calls: list[Call]) -> list[Call]:
+def _with_drops_marked(calls: list[OperatorCall]) -> list[OperatorCall]:
     """Stochastic depth multiplies by a random mask, which inference does not do."""
     masks: set[Value] = set()
     marked = []

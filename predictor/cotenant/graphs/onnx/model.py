@@ -23,7 +23,7 @@ def invalid(problem: str) -> InputError:
     return InputError(f"The ONNX file is not valid: {problem}.", type="invalid_onnx")
 
 
-class Source(NamedTuple):
+class Provenance(NamedTuple):
     """What PyTorch's exporters record of where a node came from."""
 
     scope: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Op(NamedTuple):
     outputs: tuple[str, ...]
     attrs: Mapping[str, Any]
     name: str
-    source: Source
+    provenance: Provenance
 
     def __str__(self) -> str:
         return f"node {quoted(self.name)} ({quoted(self.kind)[1:-1]})"
@@ -101,7 +101,7 @@ class Value:
     shape: Lengths
     dtype: DType = "float"
     data: Array | None = None
-    step: "Step | None" = None
+    node: "ShapedNode | None" = None
     stored: Stored | None = None
     host: bool = False
     """Whether PyTorch would hold it as Python numbers: a scalar constant, or arithmetic on shapes."""
@@ -125,13 +125,13 @@ class Value:
     def reshaped(self, change: Callable[[Lengths], Lengths]) -> "Value":
         return Value(self.name, change(self.shape), self.dtype, like=(self, change))
 
-    def made_by(self, *kinds: str) -> "Step | None":
-        return self.step if self.step and self.step.op.kind in kinds else None
+    def made_by(self, *kinds: str) -> "ShapedNode | None":
+        return self.node if self.node and self.node.op.kind in kinds else None
 
 
 @dataclass(slots=True, eq=False)
-class Step:
-    """An operator at given sizes. An input that is left out is `None`."""
+class ShapedNode:
+    """An ONNX node at given sizes. An input that is left out is `None`."""
 
     op: Op
     arguments: list[Value | None]
@@ -170,13 +170,13 @@ class Step:
         return list(value.data.ravel().tolist())
 
 
-class Call(NamedTuple):
+class OperatorCall(NamedTuple):
     """A node of the graph, before its tensors are numbered."""
 
     op: str
     inputs: Sequence[Value]
     outputs: Sequence[Value]
-    step: Step
+    node: ShapedNode
     attrs: Mapping[str, Any] = {}
     weights: Sequence[int] = ()
     """Positions at which a stored tensor is a weight."""

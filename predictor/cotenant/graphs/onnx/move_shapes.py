@@ -4,13 +4,13 @@ import math
 
 from cotenant.graphs import limits
 from cotenant.graphs.onnx.layer_shapes import ShapeRule, Shapes, broadcast, expect
-from cotenant.graphs.onnx.model import Lengths, Step, axis_of
+from cotenant.graphs.onnx.model import Lengths, ShapedNode, axis_of
 
 
-def reshape(step: Step) -> Shapes:
-    x = step[0]
-    target = step.setting("shape", 1) or []
-    if not step.attr("allowzero"):
+def reshape(node: ShapedNode) -> Shapes:
+    x = node[0]
+    target = node.setting("shape", 1) or []
+    if not node.attr("allowzero"):
         target = [length or x.shape[at] for at, length in enumerate(target)]
     if -1 in target:
         target[target.index(-1)] = x.elements // max(1, -math.prod(target))
@@ -19,13 +19,13 @@ def reshape(step: Step) -> Shapes:
     return [target]
 
 
-def flatten(step: Step) -> Shapes:
-    shape, axis = step[0].shape, step.attr("axis", 1)
+def flatten(node: ShapedNode) -> Shapes:
+    shape, axis = node[0].shape, node.attr("axis", 1)
     return [(math.prod(shape[:axis]), math.prod(shape[axis:]))]
 
 
-def squeeze(step: Step) -> Shapes:
-    shape, named = step[0].shape, step.setting("axes", 1)
+def squeeze(node: ShapedNode) -> Shapes:
+    shape, named = node[0].shape, node.setting("axes", 1)
     if named is None:
         return [[length for length in shape if length != 1]]
     axes = {axis_of(axis, len(shape)) for axis in named}
@@ -33,16 +33,16 @@ def squeeze(step: Step) -> Shapes:
     return [[length for axis, length in enumerate(shape) if axis not in axes]]
 
 
-def unsqueeze(step: Step) -> Shapes:
-    shape, named = list(step[0].shape), step.setting("axes", 1) or []
+def unsqueeze(node: ShapedNode) -> Shapes:
+    shape, named = list(node[0].shape), node.setting("axes", 1) or []
     for axis in sorted(axis_of(axis, len(shape) + len(named)) for axis in named[: 2 * limits.MAX_RANK]):
         shape.insert(axis, 1)
     return [shape]
 
 
-def permutation(step: Step) -> list[int]:
-    rank = len(step[0].shape)
-    order = [axis_of(axis, rank) for axis in step.attr("perm", range(rank)[::-1])]
+def permutation(node: ShapedNode) -> list[int]:
+    rank = len(node[0].shape)
+    order = [axis_of(axis, rank) for axis in node.attr("perm", range(rank)[::-1])]
     if sorted(order) != list(range(rank)):
         raise ValueError(f"{order[: limits.MAX_RANK]} is not an order of {rank} axes")
     return order
@@ -53,29 +53,29 @@ def _with(shape: Lengths, axis: int, *lengths: int) -> Lengths:
     return (*shape[:axis], *lengths, *shape[axis + 1 :])
 
 
-def concat(step: Step) -> Shapes:
-    axis = step.attr("axis", 1)
+def concat(node: ShapedNode) -> Shapes:
+    axis = node.attr("axis", 1)
     # PyTorch lets an empty vector join anything.
-    shapes = [value.shape for value in step.inputs if value.shape != (0,)] or [(0,)]
+    shapes = [value.shape for value in node.inputs if value.shape != (0,)] or [(0,)]
     if len({_with(shape, axis) for shape in shapes}) > 1:
         raise ValueError(f"it cannot join the shapes {[list(shape) for shape in shapes[:4]]}")
     return [_with(shapes[0], axis, sum(shape[axis] for shape in shapes))]
 
 
-def split(step: Step) -> Shapes:
-    shape, axis, count = step[0].shape, step.attr("axis", 0), len(step.op.outputs)
+def split(node: ShapedNode) -> Shapes:
+    shape, axis, count = node[0].shape, node.attr("axis", 0), len(node.op.outputs)
     piece = -(-shape[axis] // count)
-    lengths = step.setting("split", 1) or [min(piece, shape[axis] - at * piece) for at in range(count)]
+    lengths = node.setting("split", 1) or [min(piece, shape[axis] - at * piece) for at in range(count)]
     expect(shape[axis], sum(lengths), "elements along its axis")
     return [_with(shape, axis, length) for length in lengths]
 
 
-def sequence_at(step: Step) -> Shapes:
+def sequence_at(node: ShapedNode) -> Shapes:
     """Only of a split. A sequence has the shape of the tensor that was split."""
-    source = step[0].made_by("SplitToSequence")
+    source = node[0].made_by("SplitToSequence")
     if source is None:
         raise ValueError("its sequence does not come from SplitToSequence")
-    shape, axis, [position] = step[0].shape, source.attr("axis", 0), step.numbers(1)
+    shape, axis, [position] = node[0].shape, source.attr("axis", 0), node.numbers(1)
     if source.optional(1) is None:
         return [_with(shape, axis, *[1] * bool(source.attr("keepdims", 1)))]
     lengths = source.numbers(1)
@@ -84,50 +84,50 @@ def sequence_at(step: Step) -> Shapes:
     return [_with(shape, axis, min(lengths[0], shape[axis] - range(0, shape[axis], lengths[0])[position]))]
 
 
-def slices(step: Step) -> list[slice]:
+def slices(node: ShapedNode) -> list[slice]:
     """One for each axis."""
-    starts, ends = step.setting("starts", 1) or [], step.setting("ends", 2) or []
-    axes = step.setting("axes", 3) or range(len(starts))
-    chosen = [slice(None)] * len(step[0].shape)
-    for axis, *bounds in zip(axes, starts, ends, step.setting("steps", 4) or [1] * len(starts), strict=True):
+    starts, ends = node.setting("starts", 1) or [], node.setting("ends", 2) or []
+    axes = node.setting("axes", 3) or range(len(starts))
+    chosen = [slice(None)] * len(node[0].shape)
+    for axis, *bounds in zip(axes, starts, ends, node.setting("steps", 4) or [1] * len(starts), strict=True):
         chosen[axis] = slice(*bounds)
     return chosen
 
 
-def slice_(step: Step) -> Shapes:
-    shape = step[0].shape
-    if any(bound.from_input and bound.data is None for bound in step.inputs[1:3]):
-        axes = {axis_of(axis, len(shape)) for axis in step.setting("axes", 3) or range(step[1].elements)}
+def slice_(node: ShapedNode) -> Shapes:
+    shape = node[0].shape
+    if any(bound.from_input and bound.data is None for bound in node.inputs[1:3]):
+        axes = {axis_of(axis, len(shape)) for axis in node.setting("axes", 3) or range(node[1].elements)}
         return [[None if axis in axes else length for axis, length in enumerate(shape)]]
-    return [[len(range(length)[each]) for length, each in zip(shape, slices(step), strict=True)]]
+    return [[len(range(length)[each]) for length, each in zip(shape, slices(node), strict=True)]]
 
 
-def gather(step: Step) -> Shapes:
-    table, indices, axis = step[0].shape, step[1], step.attr("axis", 0)
+def gather(node: ShapedNode) -> Shapes:
+    table, indices, axis = node[0].shape, node[1], node.attr("axis", 0)
     if indices.largest is not None and indices.largest >= table[axis]:
         raise ValueError(f"it looks up position {indices.largest} in a table of {table[axis]}")
     return [_with(table, axis, *indices.shape)]
 
 
-def gather_nd(step: Step) -> Shapes:
-    indices = step[1].shape
-    return [indices[:-1] + step[0].shape[step.attr("batch_dims", 0) + indices[-1] :]]
+def gather_nd(node: ShapedNode) -> Shapes:
+    indices = node[1].shape
+    return [indices[:-1] + node[0].shape[node.attr("batch_dims", 0) + indices[-1] :]]
 
 
-def pad(step: Step) -> Shapes:
-    shape, pads = list(step[0].shape), step.setting("pads", 1) or step.attr("paddings")
-    axes = step.setting("axes", 3) or range(len(shape))
+def pad(node: ShapedNode) -> Shapes:
+    shape, pads = list(node[0].shape), node.setting("pads", 1) or node.attr("paddings")
+    axes = node.setting("axes", 3) or range(len(shape))
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         shape[axis] += before + after
     return [shape]
 
 
-def resize(step: Step) -> Shapes:
-    shape = list(step[0].shape)
-    axes = step.attr("axes", range(len(shape)))
-    sizes = step.setting("sizes", 3)
+def resize(node: ShapedNode) -> Shapes:
+    shape = list(node[0].shape)
+    axes = node.attr("axes", range(len(shape)))
+    sizes = node.setting("sizes", 3)
     if not sizes:
-        scales = step.setting("scales", 2 if len(step.arguments) > 2 else 1) or []
+        scales = node.setting("scales", 2 if len(node.arguments) > 2 else 1) or []
         # Scales are stored in 32 bits, so a product can fall just short of a whole number.
         sizes = [
             math.floor(shape[axis] * scale * (1 + 1e-7)) for axis, scale in zip(axes, scales, strict=True)
@@ -137,42 +137,42 @@ def resize(step: Step) -> Shapes:
     return [shape]
 
 
-def range_(step: Step) -> Shapes:
-    [start], [limit], [delta] = (step.numbers(at) for at in range(3))
+def range_(node: ShapedNode) -> Shapes:
+    [start], [limit], [delta] = (node.numbers(at) for at in range(3))
     return [(max(0, math.ceil((limit - start) / delta)),)]
 
 
-def top_k(step: Step) -> Shapes:
-    shape, axis = step[0].shape, step.attr("axis", -1)
-    known = "k" in step.op.attrs or step[1].data is not None
-    count = (step.setting("k", 1) or [])[0] if known else None
+def top_k(node: ShapedNode) -> Shapes:
+    shape, axis = node[0].shape, node.attr("axis", -1)
+    known = "k" in node.op.attrs or node[1].data is not None
+    count = (node.setting("k", 1) or [])[0] if known else None
     return [_with(shape, axis, count)] * 2  # type: ignore[arg-type]
 
 
-def one_hot(step: Step) -> Shapes:
-    shape = list(step[0].shape)
-    shape.insert(axis_of(step.attr("axis", -1), len(shape) + 1), int(step.numbers(1)[0]))
+def one_hot(node: ShapedNode) -> Shapes:
+    shape = list(node[0].shape)
+    shape.insert(axis_of(node.attr("axis", -1), len(shape) + 1), int(node.numbers(1)[0]))
     return [shape]
 
 
-def _shuffled(step: Step, *, to_space: bool) -> Shapes:
-    batch, channels, height, width = step[0].shape
-    side = step.attr("blocksize")
+def _shuffled(node: ShapedNode, *, to_space: bool) -> Shapes:
+    batch, channels, height, width = node[0].shape
+    side = node.attr("blocksize")
     if to_space:
         return [(batch, channels // side**2, height * side, width * side)]
     expect(height % side + width % side, 0, "pixels beyond whole blocks")
     return [(batch, channels * side**2, height // side, width // side)]
 
 
-def _selected(step: Step) -> list[int | None]:
-    if "axis" not in step.op.attrs:
+def _selected(node: ShapedNode) -> list[int | None]:
+    if "axis" not in node.op.attrs:
         return [None]
-    axis = axis_of(step.attr("axis"), len(step[0].shape))
-    return [None if at == axis else length for at, length in enumerate(step[0].shape)]
+    axis = axis_of(node.attr("axis"), len(node[0].shape))
+    return [None if at == axis else length for at, length in enumerate(node[0].shape)]
 
 
-def shape_values(step: Step) -> Lengths:
-    return step[0].shape[step.attr("start", 0) : step.attr("end")]
+def shape_values(node: ShapedNode) -> Lengths:
+    return node[0].shape[node.attr("start", 0) : node.attr("end")]
 
 
 RULES: dict[str, ShapeRule] = {
@@ -180,31 +180,31 @@ RULES: dict[str, ShapeRule] = {
     "Flatten": flatten,
     "Squeeze": squeeze,
     "Unsqueeze": unsqueeze,
-    "Transpose": lambda step: [[step[0].shape[axis] for axis in permutation(step)]],
+    "Transpose": lambda node: [[node[0].shape[axis] for axis in permutation(node)]],
     "Concat": concat,
     "Split": split,
-    "SplitToSequence": lambda step: [step[0].shape],
+    "SplitToSequence": lambda node: [node[0].shape],
     "SequenceAt": sequence_at,
     "Slice": slice_,
     "Gather": gather,
-    "GatherElements": lambda step: [step[1].shape],
+    "GatherElements": lambda node: [node[1].shape],
     "GatherND": gather_nd,
-    "Expand": lambda step: [broadcast(step[0].shape, tuple(step.numbers(1)))],
-    "Tile": lambda step: [[a * b for a, b in zip(step[0].shape, step.numbers(1), strict=True)]],
+    "Expand": lambda node: [broadcast(node[0].shape, tuple(node.numbers(1)))],
+    "Tile": lambda node: [[a * b for a, b in zip(node[0].shape, node.numbers(1), strict=True)]],
     "Pad": pad,
     "Resize": resize,
     "Upsample": resize,
     "TopK": top_k,
     "OneHot": one_hot,
-    "DepthToSpace": lambda step: _shuffled(step, to_space=True),
-    "SpaceToDepth": lambda step: _shuffled(step, to_space=False),
-    "Shape": lambda step: [(len(shape_values(step)),)],
-    "Size": lambda step: [()],
+    "DepthToSpace": lambda node: _shuffled(node, to_space=True),
+    "SpaceToDepth": lambda node: _shuffled(node, to_space=False),
+    "Shape": lambda node: [(len(shape_values(node)),)],
+    "Size": lambda node: [()],
     "Range": range_,
-    "ConstantOfShape": lambda step: [step.numbers(0)],
-    **dict.fromkeys(("RandomNormal", "RandomUniform"), lambda step: [step.attr("shape")]),
-    "NonZero": lambda step: [(len(step[0].shape), None)],
-    "NonMaxSuppression": lambda step: [(None, 3)],
-    "Compress": lambda step: [_selected(step)],
-    "Unique": lambda step: [_selected(step), (None,), (step[0].elements,), (None,)],
+    "ConstantOfShape": lambda node: [node.numbers(0)],
+    **dict.fromkeys(("RandomNormal", "RandomUniform"), lambda node: [node.attr("shape")]),
+    "NonZero": lambda node: [(len(node[0].shape), None)],
+    "NonMaxSuppression": lambda node: [(None, 3)],
+    "Compress": lambda node: [_selected(node)],
+    "Unique": lambda node: [_selected(node), (None,), (node[0].elements,), (None,)],
 }

@@ -9,9 +9,20 @@ from onnx import AttributeProto
 
 from cotenant.errors import InputError, quoted
 from cotenant.graphs import limits
-from cotenant.graphs.onnx import provenance, tensors
-from cotenant.graphs.onnx.model import MALFORMED, SMALL, Body, Declared, Model, Op, Source, Stored, invalid
+from cotenant.graphs.onnx import tensors
+from cotenant.graphs.onnx.model import (
+    MALFORMED,
+    SMALL,
+    Body,
+    Declared,
+    Model,
+    Op,
+    Provenance,
+    Stored,
+    invalid,
+)
 from cotenant.graphs.onnx.ordering import ordered
+from cotenant.graphs.onnx.provenance import metadata, provenance_of, quoted_names, roles_in
 from cotenant.graphs.onnx.weight_inputs import with_weight_inputs_stored
 from cotenant.graphs.unpacking import Content
 
@@ -35,13 +46,14 @@ def parse_model(content: Content) -> Model:
 def _decoded(content: Content) -> onnx.ModelProto:
     """What `onnx.load` gives without external data, but without its copy of a mapped file."""
     try:
-        return onnx.ModelProto.FromString(memoryview(content))
+        proto: onnx.ModelProto = onnx.ModelProto.FromString(memoryview(content))
     except DecodeError as error:
         if "MaxDepth" in str(error):
             raise invalid(
                 f"it is nested too deeply; the limit is {limits.MAX_NESTING} levels of subgraphs"
             ) from None
         raise
+    return proto
 
 
 class _Parser:
@@ -67,14 +79,12 @@ class _Parser:
         for name in sorted(body.needs - inputs.keys() - self.stored.keys()):
             raise invalid(f"nothing in it makes the tensor {quoted(name)}")
         declared: dict[str, Declared] = {}
-        roles = provenance.roles_in(provenance.metadata(graph))
+        roles = roles_in(metadata(graph))
         folded_from = {}
         for info in (*graph.value_info, *graph.output):
             declared[info.name] = tensors.declared(info)
-            if sources := provenance.metadata(info).get("pkg.onnxscript.optimizer.folded_from"):
-                folded_from[info.name] = [name for name in provenance.quoted_names(sources) if name in roles][
-                    :16
-                ]
+            if sources := metadata(info).get("pkg.onnxscript.optimizer.folded_from"):
+                folded_from[info.name] = [name for name in quoted_names(sources) if name in roles][:16]
         versions = [each.version for each in self.proto.opset_import if each.domain in _STANDARD_DOMAINS]
         model = Model(
             body=body,
@@ -126,7 +136,7 @@ class _Parser:
         nodes: Iterable[onnx.NodeProto],
         rename: Rename,
         given: Mapping[str, Any],
-        caller: Source | None,
+        caller: Provenance | None,
         depth: int,
         ops: list[Op],
     ) -> None:
@@ -134,12 +144,13 @@ class _Parser:
         for node in nodes:
             inputs = tuple([name and rename(name) for name in node.input])
             outputs = tuple([name and rename(name) for name in node.output])
-            source = provenance.source_of(node.name, provenance.metadata(node))
-            source = source if caller is None or (source.call and not caller.call) else caller
+            provenance = provenance_of(node.name, metadata(node))
+            if caller is not None and (caller.call or not provenance.call):
+                provenance = caller
             standard = node.domain in _STANDARD_DOMAINS or (node.domain, node.op_type) in _SAME_IN_ANY_DOMAIN
             kind = node.op_type if standard else f"{node.domain}::{node.op_type}"
             attrs = self._attributes(node.attribute, rename, given, depth, kind=kind)
-            op = Op(kind, inputs, outputs, attrs, node.name or next(filter(None, outputs), ""), source)
+            op = Op(kind, inputs, outputs, attrs, node.name or next(filter(None, outputs), ""), provenance)
             if function := self.functions.get((node.domain, node.op_type, node.overload)):
                 self._expand(op, function, depth + 1, ops)
             elif kind == "Constant":
@@ -163,7 +174,9 @@ class _Parser:
                 names[inner] = outer
         prefix = self._new_scope()
         given = self._attributes(function.attribute_proto, str, {}, depth) | dict(call.attrs)
-        self._add(function.node, lambda name: names.get(name, prefix + name), given, call.source, depth, ops)
+        self._add(
+            function.node, lambda name: names.get(name, prefix + name), given, call.provenance, depth, ops
+        )
 
     def _attributes(
         self,
@@ -202,7 +215,7 @@ class _Parser:
 def _bulk(function: onnx.FunctionProto) -> int:
     """What its bytes count as, in nodes. Each call keeps a copy of its names, but not of its constants."""
     constant_bytes = sum(each.t.ByteSize() for node in function.node for each in node.attribute)
-    return (function.ByteSize() - constant_bytes) // 256 + constant_bytes // 2**16
+    return int((function.ByteSize() - constant_bytes) // 256 + constant_bytes // 2**16)
 
 
 def _check_depth(depth: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from cotenant.graphs.onnx.model import Source
+from cotenant.graphs.onnx.model import Provenance
 
 _LONGEST = 4096
 
@@ -14,7 +14,7 @@ def metadata(message: Any) -> dict[str, str]:
     return {entry.key: entry.value for entry in message.metadata_props}
 
 
-def source_of(name: str, recorded: Mapping[str, str]) -> Source:
+def provenance_of(name: str, recorded: Mapping[str, str]) -> Provenance:
     """The newer exporter has metadata. The older one names nodes as in `/layer1/layer1.0/conv1/Conv`."""
     if "pkg.torch.onnx.name_scopes" in recorded:
         scope = tuple(quoted_names(recorded["pkg.torch.onnx.name_scopes"][:_LONGEST])[1:-1])
@@ -22,12 +22,12 @@ def source_of(name: str, recorded: Mapping[str, str]) -> Source:
         scope = _dotted(name[:_LONGEST].rpartition("/")[0])
     text = recorded.get("pkg.torch.onnx.fx_node", "")[:_LONGEST]
     if not (call := re.search(r"target=torch\.ops\.\w+\.(\w+)", text)):
-        return Source(scope)
+        return Provenance(scope)
     # The exporter spells this module out in the same operators as one written by hand.
     if "torch.nn.modules.normalization.RMSNorm/" in recorded.get("namespace", ""):
-        return Source(scope, "rms_norm", frozenset(re.findall(r"%p_(\w+)", text)))
+        return Provenance(scope, "rms_norm", frozenset(re.findall(r"%p_(\w+)", text)))
     drops = call[1] == "scaled_dot_product_attention" and re.search(r"(, |dropout_p: )0\.0*[1-9]", text)
-    return Source(scope, call[1], frozenset(re.findall(r"%p_(\w+)", text)), bool(drops))
+    return Provenance(scope, call[1], frozenset(re.findall(r"%p_(\w+)", text)), bool(drops))
 
 
 @lru_cache(maxsize=256)
@@ -59,5 +59,5 @@ def is_anonymous(name: str) -> bool:
 
 
 def placeholder(parameter: str) -> str:
-    """A parameter's name as `Source.parameters` has it."""
+    """A parameter's name as `Provenance.parameters` has it."""
     return re.sub("[^a-z0-9]", "_", parameter.lower())

@@ -7,28 +7,28 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from cotenant.graphs import operators
-from cotenant.graphs.onnx.model import Call, Value
+from cotenant.graphs.onnx.model import OperatorCall, Value
 
 _BATCH_FIRST, _DIRECTIONS_AFTER_BATCH = (1, 0, 2), (0, 2, 1, 3)
 
 
-def without_wrapping_views(calls: list[Call], returned: Collection[Value]) -> list[Call]:
+def without_wrapping_views(calls: list[OperatorCall], returned: Collection[Value]) -> list[OperatorCall]:
     layers = [call for call in calls if call.op in operators.RECURRENT and not call.attrs["time_axis"]]
     if not layers:
         return calls
-    readers: defaultdict[Value, list[Call]] = defaultdict(list)
+    readers: defaultdict[Value, list[OperatorCall]] = defaultdict(list)
     for call in calls:
         for value in call.inputs:
             readers[value].append(call)
     makers = {call.outputs[0]: call for call in calls}
 
-    def only_view(value: Value, order: tuple[int, ...] | None) -> Call | None:
+    def only_view(value: Value, order: tuple[int, ...] | None) -> OperatorCall | None:
         """The view that alone reads this value, if it permutes the axes in this order."""
         if len(readers[value]) != 1 or value in returned or (view := readers[value][0]).op != "view":
             return None
         return view if (view.order and tuple(view.order)) == order else None
 
-    replaced: dict[int, Call | None] = {}
+    replaced: dict[int, OperatorCall | None] = {}
     for call in layers:
         x, y = call.inputs[0], call.outputs[0]
         steps, directions, batch, hidden = y.shape

@@ -6,32 +6,32 @@ from typing import Any
 from cotenant.graphs.onnx import kinds
 from cotenant.graphs.onnx.attention import attention_operator, exported_attention
 from cotenant.graphs.onnx.layer_shapes import explicit_equation, windows
-from cotenant.graphs.onnx.model import Call, Step, Value, axis_of
+from cotenant.graphs.onnx.model import OperatorCall, ShapedNode, Value, axis_of
 from cotenant.graphs.onnx.move_shapes import permutation
 from cotenant.graphs.onnx.weights import stored_source
 
-Rule = Callable[[Step], list[Call]]
+Rule = Callable[[ShapedNode], list[OperatorCall]]
 _SPLITS = ("chunk", "split", "split_with_sizes", "unbind")
 
 
-def calls_for(step: Step) -> list[Call]:
-    return _RULES.get(step.op.kind, _unknown)(step)
+def calls_for(node: ShapedNode) -> list[OperatorCall]:
+    return _RULES.get(node.op.kind, _unknown)(node)
 
 
-def _unknown(step: Step) -> list[Call]:
-    name = step.op.kind if "::" in step.op.kind else f"onnx::{step.op.kind}"
+def _unknown(node: ShapedNode) -> list[OperatorCall]:
+    name = node.op.kind if "::" in node.op.kind else f"onnx::{node.op.kind}"
     printable = "".join(each if each.isprintable() else "?" for each in name[:200])
-    return [Call(printable, step.inputs, step.outputs, step)]
+    return [OperatorCall(printable, node.inputs, node.outputs, node)]
 
 
 def _as(op: str, inputs: int | None = 1, outputs: int = 1) -> Rule:
     """The operator on its first inputs. The others are settings, such as axes or a shape."""
-    return lambda step: [Call(op, step.inputs[:inputs], step.outputs[:outputs], step)]
+    return lambda node: [OperatorCall(op, node.inputs[:inputs], node.outputs[:outputs], node)]
 
 
-def _window_attrs(step: Step) -> dict[str, Any]:
-    axes = windows(step)
-    same = step.attr("auto_pad", "").startswith("SAME")
+def _window_attrs(node: ShapedNode) -> dict[str, Any]:
+    axes = windows(node)
+    same = node.attr("auto_pad", "").startswith("SAME")
     return {
         "stride": [each.stride for each in axes],
         "padding": [(each.reach - 1) // 2 if same else each.before for each in axes],
@@ -44,119 +44,129 @@ def _is_filler(value: Value) -> bool:
     return not value.from_input and value.made_by("Expand", "ConstantOfShape") is not None
 
 
-def _conv(step: Step) -> list[Call]:
-    attrs = {"groups": step.attr("group", 1), **_window_attrs(step)}
-    if step.op.kind == "ConvTranspose":
+def _conv(node: ShapedNode) -> list[OperatorCall]:
+    attrs = {"groups": node.attr("group", 1), **_window_attrs(node)}
+    if node.op.kind == "ConvTranspose":
         attrs["transposed"] = True
-    bias = [each for each in step.inputs[2:3] if not _is_filler(each)]
-    return [Call("conv", [step[0], step[1], *bias], step.outputs, step, attrs, weights=(1, 2))]
+    bias = [each for each in node.inputs[2:3] if not _is_filler(each)]
+    return [OperatorCall("conv", [node[0], node[1], *bias], node.outputs, node, attrs, weights=(1, 2))]
 
 
-def _pool(step: Step) -> list[Call]:
+def _pool(node: ShapedNode) -> list[OperatorCall]:
     attrs = {
-        "kernel": step.attr("kernel_shape"),
-        **_window_attrs(step),
-        "ceil_mode": bool(step.attr("ceil_mode")),
+        "kernel": node.attr("kernel_shape"),
+        **_window_attrs(node),
+        "ceil_mode": bool(node.attr("ceil_mode")),
     }
-    return [Call(kinds.POOLS[step.op.kind], [step[0]], step.outputs, step, attrs)]
+    return [OperatorCall(kinds.POOLS[node.op.kind], [node[0]], node.outputs, node, attrs)]
 
 
-def _matmul(step: Step) -> list[Call]:
-    if calls := exported_attention(step):
+def _matmul(node: ShapedNode) -> list[OperatorCall]:
+    if calls := exported_attention(node):
         return calls
-    op = "linear" if len(step[1].shape) == 2 else "matmul"
+    op = "linear" if len(node[1].shape) == 2 else "matmul"
     return [
-        Call(op, step.inputs[:2], step.outputs, step, weights=[i for i in (0, 1) if len(step[i].shape) == 2])
+        OperatorCall(
+            op, node.inputs[:2], node.outputs, node, weights=[i for i in (0, 1) if len(node[i].shape) == 2]
+        )
     ]
 
 
-def _gemm(step: Step) -> list[Call]:
-    x = step[0].reshaped(lambda shape: shape[::-1]) if step.attr("transA") else step[0]
-    turn = [] if x is step[0] else [Call("view", [step[0]], [x], step, order=(1, 0))]
-    return [*turn, Call("linear", [x, *step.inputs[1:3]], step.outputs, step, weights=(1, 2))]
+def _gemm(node: ShapedNode) -> list[OperatorCall]:
+    x = node[0].reshaped(lambda shape: shape[::-1]) if node.attr("transA") else node[0]
+    turn = [] if x is node[0] else [OperatorCall("view", [node[0]], [x], node, order=(1, 0))]
+    return [*turn, OperatorCall("linear", [x, *node.inputs[1:3]], node.outputs, node, weights=(1, 2))]
 
 
-def _einsum(step: Step) -> list[Call]:
-    return [Call("einsum", step.inputs, step.outputs, step, {"equation": explicit_equation(step)})]
+def _einsum(node: ShapedNode) -> list[OperatorCall]:
+    return [OperatorCall("einsum", node.inputs, node.outputs, node, {"equation": explicit_equation(node)})]
 
 
-def _norm(step: Step) -> list[Call]:
-    op, rank = kinds.NORMS[step.op.kind], len(step[0].shape)
-    attrs = {"groups": step.attr("num_groups")} if op == "group_norm" else {}
+def _norm(node: ShapedNode) -> list[OperatorCall]:
+    op, rank = kinds.NORMS[node.op.kind], len(node[0].shape)
+    attrs = {"groups": node.attr("num_groups")} if op == "group_norm" else {}
     if op in ("layer_norm", "rms_norm"):
-        attrs = {"axes": rank - axis_of(step.attr("axis", -1), rank)}
-    inputs = [step[0], *(each for each in step.inputs[1:] if not _is_filler(each))]
-    if step.op.source.call == "instance_norm" and not step.op.source.parameters:
+        attrs = {"axes": rank - axis_of(node.attr("axis", -1), rank)}
+    inputs = [node[0], *(each for each in node.inputs[1:] if not _is_filler(each))]
+    if node.op.provenance.call == "instance_norm" and not node.op.provenance.parameters:
         inputs = inputs[:1]
-    outputs = step.outputs[:1] + [each for each in step.outputs[1:] if each.uses]
-    return [Call(op, inputs, outputs, step, attrs, weights=(1, 2))]
+    outputs = node.outputs[:1] + [each for each in node.outputs[1:] if each.uses]
+    return [OperatorCall(op, inputs, outputs, node, attrs, weights=(1, 2))]
 
 
-def _earlier_layer(step: Step) -> tuple[Step, bool] | None:
+def _earlier_layer(node: ShapedNode) -> tuple[ShapedNode, bool] | None:
     """The layer below in the same PyTorch module, and whether dropout lies between."""
-    x, drops = step[0], False
+    x, drops = node[0], False
     for _ in range(4):
         if x.uses == 1 and (between := x.made_by("Reshape", "Squeeze", "Transpose", "Dropout")):
             x, drops = between[0], drops or between.op.kind == "Dropout"
-    below = x.made_by(step.op.kind)
-    if below and x is below.outputs[0] and x.uses == 1 and below[2].shape == step[2].shape:
-        return (below, drops) if below.op.source.scope == step.op.source.scope else None
+    below = x.made_by(node.op.kind)
+    if below and x is below.outputs[0] and x.uses == 1 and below[2].shape == node[2].shape:
+        return (below, drops) if below.op.provenance.scope == node.op.provenance.scope else None
     return None
 
 
-def _recurrent(step: Step) -> list[Call]:
-    layers, drops = [step], False
+def _recurrent(node: ShapedNode) -> list[OperatorCall]:
+    layers, drops = [node], False
     while len(layers) < 64 and (found := _earlier_layer(layers[0])):
         layers.insert(0, found[0])
         drops |= found[1]
-    directions, _, hidden = step[2].shape
+    directions, _, hidden = node[2].shape
     attrs = {"hidden_size": hidden, "layers": len(layers), "bidirectional": directions == 2, "dropout": drops}
     attrs["time_axis"] = int(bool(layers[0].attr("layout")))
     weights = [each for layer in layers for at in (1, 2, 3, 7) if (each := layer.optional(at))]
     states = [each for layer in layers for at in (5, 6) if (each := layer.optional(at))]
-    outputs = step.outputs[:1] + [state for layer in layers for state in layer.outputs[1:]]
+    outputs = node.outputs[:1] + [state for layer in layers for state in layer.outputs[1:]]
     if len(layers) > 1:  # the exporters give each layer its slice of the one state that the module takes
         states = list(dict.fromkeys(cut[0] if (cut := each.made_by("Slice")) else each for each in states))
     inputs = [layers[0][0], *weights, *states]
-    return [Call(kinds.RECURRENT[step.op.kind], inputs, outputs, step, attrs, range(1, 1 + len(weights)))]
+    return [
+        OperatorCall(kinds.RECURRENT[node.op.kind], inputs, outputs, node, attrs, range(1, 1 + len(weights)))
+    ]
 
 
-def _gather(step: Step) -> list[Call]:
-    table, indices = step[0], step[1]
+def _gather(node: ShapedNode) -> list[OperatorCall]:
+    table, indices = node[0], node[1]
     if indices.is_scalar:
-        return [Call("slice", [table], step.outputs, step, is_part=step.op.source.call in _SPLITS)]
-    if table.dtype == "float" and len(table.shape) == 2 and not step.attr("axis") and stored_source(table):
-        return [Call("embedding", [indices, table], step.outputs, step, weights=(1,))]
-    return [Call("gather", [table, indices], step.outputs, step)]
+        return [
+            OperatorCall("slice", [table], node.outputs, node, is_part=node.op.provenance.call in _SPLITS)
+        ]
+    if table.dtype == "float" and len(table.shape) == 2 and not node.attr("axis") and stored_source(table):
+        return [OperatorCall("embedding", [indices, table], node.outputs, node, weights=(1,))]
+    return [OperatorCall("gather", [table, indices], node.outputs, node)]
 
 
-def _slice(step: Step) -> list[Call]:
+def _slice(node: ShapedNode) -> list[OperatorCall]:
     # The older exporter ends each piece of a `chunk` at a multiple of a quotient.
-    multiple = (end := step.optional(2)) and end.made_by("Mul")
-    is_part = step.op.source.call in _SPLITS or bool(multiple and multiple[0].made_by("Div"))
-    op = "view" if step.outputs[0].shape == step[0].shape else "slice"
-    return [Call(op, [step[0]], step.outputs, step, is_part=is_part and op == "slice")]
+    multiple = (end := node.optional(2)) and end.made_by("Mul")
+    is_part = node.op.provenance.call in _SPLITS or bool(multiple and multiple[0].made_by("Div"))
+    op = "view" if node.outputs[0].shape == node[0].shape else "slice"
+    return [OperatorCall(op, [node[0]], node.outputs, node, is_part=is_part and op == "slice")]
 
 
-def _squeeze(step: Step) -> list[Call]:
+def _squeeze(node: ShapedNode) -> list[OperatorCall]:
     # `nn.MultiheadAttention` parts q, k and v like this, then calls `contiguous`, which exporters drop.
-    turn = step[0].made_by("Transpose")
+    turn = node[0].made_by("Transpose")
     is_packed = turn and turn[0].made_by("Unsqueeze") and turn.attr("perm") == [3, 1, 2, 0, 4]
-    return _as("copy" if is_packed else "view")(step)
+    return _as("copy" if is_packed else "view")(node)
 
 
-def _dropout(step: Step) -> list[Call]:
-    settings = [each.data for each in step.inputs[1:] if each.data is not None]
-    is_off = step.attr("ratio") == 0 or any(not each.any() for each in settings)
-    masks = [Call("constant", [], [mask], step) for mask in step.outputs[1:] if mask.uses]
-    return [Call("view" if is_off else "dropout", [step[0]], step.outputs[:1], step), *masks]
+def _dropout(node: ShapedNode) -> list[OperatorCall]:
+    settings = [each.data for each in node.inputs[1:] if each.data is not None]
+    is_off = node.attr("ratio") == 0 or any(not each.any() for each in settings)
+    masks = [OperatorCall("constant", [], [mask], node) for mask in node.outputs[1:] if mask.uses]
+    return [OperatorCall("view" if is_off else "dropout", [node[0]], node.outputs[:1], node), *masks]
 
 
 def _unless_unchanged(op: str, **attrs: str) -> Rule:
-    def rule(step: Step) -> list[Call]:
-        unchanged = step.outputs[0].shape == step[0].shape
-        modes = {name: str(step.attr(name, default))[:32] for name, default in attrs.items()}
-        return [Call("view" if unchanged else op, [step[0]], step.outputs, step, {} if unchanged else modes)]
+    def rule(node: ShapedNode) -> list[OperatorCall]:
+        unchanged = node.outputs[0].shape == node[0].shape
+        modes = {name: str(node.attr(name, default))[:32] for name, default in attrs.items()}
+        return [
+            OperatorCall(
+                "view" if unchanged else op, [node[0]], node.outputs, node, {} if unchanged else modes
+            )
+        ]
 
     return rule
 
@@ -185,13 +195,15 @@ _RULES: dict[str, Rule] = {
     "Attention": attention_operator,
     "Gather": _gather,
     "Slice": _slice,
-    "SequenceAt": lambda step: [Call("slice", [(step[0].step or step)[0]], step.outputs, step, is_part=True)],
+    "SequenceAt": lambda node: [
+        OperatorCall("slice", [(node[0].node or node)[0]], node.outputs, node, is_part=True)
+    ],
     "Dropout": _dropout,
     "Concat": _as("concat", None),
-    "Bernoulli": lambda step: [Call("constant", [], step.outputs, step, {"training_only": True})],
+    "Bernoulli": lambda node: [OperatorCall("constant", [], node.outputs, node, {"training_only": True})],
     "TopK": _as("max", 1, 2),
-    "Split": lambda step: [Call("split", [step[0]], step.outputs, step)],
-    "Transpose": lambda step: [Call("view", [step[0]], step.outputs, step, order=permutation(step))],
-    "PRelu": lambda step: [Call("prelu", step.inputs, step.outputs, step, weights=(1,))],
-    "Clip": lambda step: _as("hardtanh" if len(step.inputs) + len(step.op.attrs) == 3 else "clamp")(step),
+    "Split": lambda node: [OperatorCall("split", [node[0]], node.outputs, node)],
+    "Transpose": lambda node: [OperatorCall("view", [node[0]], node.outputs, node, order=permutation(node))],
+    "PRelu": lambda node: [OperatorCall("prelu", node.inputs, node.outputs, node, weights=(1,))],
+    "Clip": lambda node: _as("hardtanh" if len(node.inputs) + len(node.op.attrs) == 3 else "clamp")(node),
 }

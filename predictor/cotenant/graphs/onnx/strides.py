@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from cotenant.graphs import operators
-from cotenant.graphs.onnx.model import Call, Lengths, Value
+from cotenant.graphs.onnx.model import Lengths, OperatorCall, Value
 
 _POINTWISE = (operators.UNARY | operators.BINARY | {"cast"}) - {"softmax", "log_softmax"}
 _KEEPS_CHANNELS_LAST = operators.CONVOLUTION | operators.POOLING | {"batch_norm", "concat", "pad"}
@@ -48,7 +48,7 @@ class Strides:
     def of(self, value: Value) -> Lengths:
         return self._strides.get(value) or dense(value.shape)
 
-    def follow(self, call: Call) -> Call:
+    def follow(self, call: OperatorCall) -> OperatorCall:
         """The call with its copies marked."""
         if not call.inputs:
             return call
@@ -77,7 +77,7 @@ class Strides:
             return call._replace(attrs={**call.attrs, "copied": copied})
         return call
 
-    def _view(self, call: Call, x: Value, y: Value) -> Call:
+    def _view(self, call: OperatorCall, x: Value, y: Value) -> OperatorCall:
         strides = self.of(x)
         if call.order is not None and len(call.order) == len(strides):
             self._strides[y] = tuple(strides[axis] for axis in call.order)
@@ -87,13 +87,13 @@ class Strides:
             self._strides[y] = result
         return call
 
-    def _part(self, call: Call, x: Value, y: Value) -> Lengths:
+    def _part(self, call: OperatorCall, x: Value, y: Value) -> Lengths:
         strides, dropped = self.of(x), len(x.shape) - len(y.shape)
         if call.op == "expand":
             pairs = zip((1,) * -dropped + x.shape, (0,) * -dropped + strides, strict=True)
             return tuple(stride if length > 1 else 0 for length, stride in pairs)
         if dropped == 1:
-            axis = call.step.attr("axis", 0) % len(x.shape)
+            axis = call.node.attr("axis", 0) % len(x.shape)
             return strides[:axis] + strides[axis + 1 :]
         return dense(y.shape) if dropped else strides
 
@@ -101,7 +101,7 @@ class Strides:
         strides = self.of(value)
         return sorted(range(len(strides)), key=lambda axis: -strides[axis])
 
-    def _copied(self, call: Call) -> list[int]:
+    def _copied(self, call: OperatorCall) -> list[int]:
         """A product views its leading axes as one."""
         if call.op == "linear":
             x = call.inputs[0]

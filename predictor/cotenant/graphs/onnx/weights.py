@@ -10,7 +10,7 @@ import numpy as np
 
 from cotenant.graphs.graph import Role
 from cotenant.graphs.onnx import kinds
-from cotenant.graphs.onnx.model import SMALL, Lengths, Model, Step, Stored, Value
+from cotenant.graphs.onnx.model import SMALL, Lengths, Model, ShapedNode, Stored, Value
 from cotenant.graphs.onnx.provenance import is_anonymous, placeholder
 
 _REARRANGES = (*kinds.RESHAPES, "Transpose", "QuantizeLinear", "DequantizeLinear")
@@ -40,9 +40,9 @@ def _is_module_tensor(name: str, model: Model) -> bool:
 def stored_source(value: Value) -> Value | None:
     """The stored tensor of which this is only a rearrangement."""
     for _ in range(_LONGEST_CHAIN):
-        if value.stored or not (step := value.made_by(*_REARRANGES)):
+        if value.stored or not (node := value.made_by(*_REARRANGES)):
             break
-        value = step[0]
+        value = node[0]
     return value if value.stored else None
 
 
@@ -69,11 +69,11 @@ class Weights:
             self.roles[value] = role
         return value
 
-    def as_weight(self, value: Value, step: Step, position: int) -> Value | None:
+    def as_weight(self, value: Value, node: ShapedNode, position: int) -> Value | None:
         """What a layer is given as its weight, if that is stored."""
         source = stored_source(value)
         if source is None or source.stored is None:
-            return self._regrouped(value) if step.op.kind in kinds.RECURRENT else None
+            return self._regrouped(value) if node.op.kind in kinds.RECURRENT else None
         stored = source.stored
         # PyTorch writes its parameters as initializers, and nothing else as one under a buffer's name.
         is_buffer = self._listed_role(stored) == "buffer" or (
@@ -81,17 +81,17 @@ class Weights:
         )
         if len(stored.shape) == 2 and is_anonymous(stored.name):
             stored = self._matrices.get((stored.shape[::-1], stored.diagonal), stored)
-        key = self._key(source.name if stored is source.stored else stored.name, stored, step, position)
+        key = self._key(source.name if stored is source.stored else stored.name, stored, node, position)
         shape = stored.shape if len(stored.shape) == len(value.shape) == 2 else value.shape
         return self.new(
             (key, shape if len(shape) > 2 else None), shape, "buffer" if is_buffer else "parameter"
         )
 
-    def as_operand(self, value: Value, stored: Stored, step: Step, position: int) -> Value:
+    def as_operand(self, value: Value, stored: Stored, node: ShapedNode, position: int) -> Value:
         """A stored tensor that is not a layer's weight: a position table, a scale, a mask."""
-        is_statistic = step.op.kind == "BatchNormalization"
+        is_statistic = node.op.kind == "BatchNormalization"
         role: Role = "parameter" if not is_statistic and self._is_trained(value.name, stored) else "buffer"
-        key = self._key(value.name, stored, step, position)
+        key = self._key(value.name, stored, node, position)
         shape = value.shape if len(value.shape) > 2 else None
         return self.new(
             (key, shape, is_statistic) if is_statistic else (key, shape), value.shape, role, value
@@ -106,8 +106,8 @@ class Weights:
             part = pending.pop()
             if part.stored and not part.host:
                 names.add(part.name)
-            elif part.step and not part.host:
-                pending += part.step.inputs
+            elif part.node and not part.host:
+                pending += part.node.inputs
         return self.new((frozenset(names), value.shape), value.shape, "parameter") if names else None
 
     def _sources(self, stored: Stored) -> list[str]:
@@ -138,18 +138,18 @@ class Weights:
         # Masks and tables of sines start with repeated values, and trained weights do not.
         return is_vector or len(np.unique(head)) > 0.75 * len(head)
 
-    def _key(self, name: str, stored: Stored, step: Step, position: int) -> Hashable:
-        source = step.op.source
+    def _key(self, name: str, stored: Stored, node: ShapedNode, position: int) -> Hashable:
+        provenance = node.op.provenance
         if not self.model.from_pytorch:
             return stored.name
         if self.model.roles:
             own = self._sources(stored)
-            merged = np.prod(stored.shape, dtype=float) <= _MERGED_ELEMENTS and source.parameters
-            if merged and source.parameters.isdisjoint(map(placeholder, own)):
-                return stored.name, source.parameters, position
-            is_whole = len(own) == 1 and step.op.kind in ("MatMul", "Gemm", "Add", "Gather")
+            merged = np.prod(stored.shape, dtype=float) <= _MERGED_ELEMENTS and provenance.parameters
+            if merged and provenance.parameters.isdisjoint(map(placeholder, own)):
+                return stored.name, provenance.parameters, position
+            is_whole = len(own) == 1 and node.op.kind in ("MatMul", "Gemm", "Add", "Gather")
             return (own[0], np.prod(stored.shape, dtype=float)) if is_whole else stored.name
-        if is_anonymous(name) and source.scope:
+        if is_anonymous(name) and provenance.scope:
             # A module that runs again gets a suffix: `ffn`, `ffn_1`.
-            return stored.name, re.sub(r"_\d+(?=\.|$)", "", source.scope[-1]), position
+            return stored.name, re.sub(r"_\d+(?=\.|$)", "", provenance.scope[-1]), position
         return name

@@ -13,7 +13,7 @@ from cotenant.graphs.pytorch.names import OPERATORS
 from cotenant.graphs.pytorch.nested import tensors_in
 
 
-class Call(NamedTuple):
+class TorchCall(NamedTuple):
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -34,7 +34,7 @@ class Call(NamedTuple):
 Described = tuple[str, list[Tensor], dict[str, Any]]
 
 
-def describe(call: Call) -> Described:
+def describe(call: TorchCall) -> Described:
     op = OPERATORS.get(call.name, call.name)
     return _DESCRIBERS[op](op, call) if op in _DESCRIBERS else (op, call.operands, {})
 
@@ -44,7 +44,7 @@ def _per_axis(value: Any, axes: int) -> list[int]:
     return [int(item) for item in (values * axes if len(values) == 1 else values)]
 
 
-def _conv(op: str, call: Call) -> Described:
+def _conv(op: str, call: TorchCall) -> Described:
     inputs = call.tensors("input", "weight", "bias")
     kernel = inputs[1].shape[2:]
     transposed = "transpose" in call.name
@@ -72,7 +72,7 @@ def _copied(positions: list[int]) -> dict[str, Any]:
     return {"copied": positions} if positions else {}
 
 
-def _linear(op: str, call: Call) -> Described:
+def _linear(op: str, call: TorchCall) -> Described:
     if call.name == "addmm":
         bias, x, weight = call.tensors("input", "mat1", "mat2")
         return op, [x, weight, bias], {}
@@ -81,20 +81,20 @@ def _linear(op: str, call: Call) -> Described:
     return op, inputs, _copied([] if _merges(inputs[0], range(inputs[0].ndim - 1)) else [0])
 
 
-def _matmul(op: str, call: Call) -> Described:
+def _matmul(op: str, call: TorchCall) -> Described:
     *addend, a, b = call.operands[::-1] if call.name == "rmatmul" else call.operands
     if b.ndim == 2:
-        return _linear("linear", Call("linear", (a, b), {}))
+        return _linear("linear", TorchCall("linear", (a, b), {}))
     if a.ndim == 1 or b.ndim == 1:
         left, right = "...ik" if a.ndim > 1 else "k", "...kj" if b.ndim > 1 else "k"
         equation = f"{left},{right}->{(left + right).replace('k', '')}"
-        return _einsum("einsum", Call("einsum", (equation, a, b), {}))
+        return _einsum("einsum", TorchCall("einsum", (equation, a, b), {}))
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     expanded = [operand.expand(*batch, -1, -1) for operand in (a, b)]
     return op, [a, b, *addend], _copied([i for i in (0, 1) if not _merges(expanded[i], range(len(batch)))])
 
 
-def _equation(call: Call, operands: list[Tensor]) -> str:
+def _equation(call: TorchCall, operands: list[Tensor]) -> str:
     if call.name == "einsum":
         return str(call.args[0]).replace(" ", "")
     if call.name == "bilinear":
@@ -108,7 +108,7 @@ def _equation(call: Call, operands: list[Tensor]) -> str:
     return f"{''.join(left)},{''.join(right)}"
 
 
-def _einsum(op: str, call: Call) -> Described:
+def _einsum(op: str, call: TorchCall) -> Described:
     operands = call.operands[: 3 if call.name == "bilinear" else None]
     equation = _equation(call, operands)
     sides, arrow, result = equation.partition("->")
@@ -132,7 +132,7 @@ def _einsum(op: str, call: Call) -> Described:
     return op, operands, {"equation": f"{','.join(terms)}->{result}", **_copied(copied)}
 
 
-def _attention(op: str, call: Call) -> Described:
+def _attention(op: str, call: TorchCall) -> Described:
     attrs = {
         "fused": True,
         "causal": bool(call.get(5, "is_causal", False)),
@@ -141,7 +141,7 @@ def _attention(op: str, call: Call) -> Described:
     return op, call.tensors("query", "key", "value", "attn_mask"), attrs
 
 
-def _recurrent(op: str, call: Call) -> Described:
+def _recurrent(op: str, call: TorchCall) -> Described:
     attrs = {"hidden_size": tensors_in(call.args[1])[-1].shape[-1]}
     if not call.name.endswith("cell"):
         _, _, _, _, layers, dropout, training, bidirectional, batch_first = call.args
@@ -150,7 +150,7 @@ def _recurrent(op: str, call: Call) -> Described:
     return op, call.operands, attrs
 
 
-def _norm(op: str, call: Call) -> Described:
+def _norm(op: str, call: TorchCall) -> Described:
     attrs = {}
     if op == "group_norm":
         attrs["groups"] = int(call.get(1, "num_groups"))
@@ -159,7 +159,7 @@ def _norm(op: str, call: Call) -> Described:
     return op, call.operands, attrs
 
 
-def _pool(op: str, call: Call) -> Described:
+def _pool(op: str, call: TorchCall) -> Described:
     axes = int(call.name[-2]) if call.name[-2].isdigit() else 2
     kernel = call.get(1, "kernel_size")
     attrs = {
@@ -172,13 +172,13 @@ def _pool(op: str, call: Call) -> Described:
     return op, call.tensors("input"), attrs
 
 
-def _max(op: str, call: Call) -> Described:
+def _max(op: str, call: TorchCall) -> Described:
     if call.name in ("max", "min") and len(call.operands) == 2:
         return f"{call.name}imum", call.operands, {}
     return op, call.operands, {}
 
 
-def _where(op: str, call: Call) -> Described:
+def _where(op: str, call: TorchCall) -> Described:
     operands = call.operands
     # The method has its condition second.
     if len(operands) > 1 and operands[0].dtype != torch.bool:
@@ -186,7 +186,7 @@ def _where(op: str, call: Call) -> Described:
     return op, operands, {}
 
 
-_DESCRIBERS: dict[str, Callable[[str, Call], Described]] = {
+_DESCRIBERS: dict[str, Callable[[str, TorchCall], Described]] = {
     "conv": _conv,
     "linear": _linear,
     "matmul": _matmul,

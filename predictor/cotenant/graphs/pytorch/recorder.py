@@ -13,7 +13,7 @@ from cotenant.graphs import operators
 from cotenant.graphs.graph import Role
 from cotenant.graphs.pytorch.builder import GraphBuilder
 from cotenant.graphs.pytorch.callers import callers
-from cotenant.graphs.pytorch.describe import Call, describe
+from cotenant.graphs.pytorch.describe import TorchCall, describe
 from cotenant.graphs.pytorch.names import OPERATORS, plain_name
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 from cotenant.graphs.pytorch.shapes import Result, run_on_meta, storage_of
@@ -85,7 +85,7 @@ class Recorder(TorchFunctionMode):
 
         self._note_grad_mode()
         with torch.no_grad():
-            call = Call(plain_name(name), *map_tensors(self.twin, (args, kwargs)))
+            call = TorchCall(plain_name(name), *map_tensors(self.twin, (args, kwargs)))
             return self._values.read(func, call) if name in READS else self._run(func, _on_meta(call))
 
     def _note_grad_mode(self) -> None:
@@ -93,7 +93,7 @@ class Recorder(TorchFunctionMode):
         if torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled():
             self._grad_enabled = torch.is_grad_enabled()
 
-    def _run(self, function: Function, call: Call) -> Any:
+    def _run(self, function: Function, call: TorchCall) -> Any:
         operands = tensors_in((call.args, call.kwargs))
         op = OPERATORS.get(call.name)
         runnable = call
@@ -102,7 +102,7 @@ class Recorder(TorchFunctionMode):
         elif op == "embedding":
             self._values.check_lookup(*describe(call)[1])
         elif op in _AUTOCAST and any(operand.dtype == self._float_dtype for operand in operands):
-            runnable = Call(call.name, *map_tensors(self._narrowed, (call.args, call.kwargs)))
+            runnable = TorchCall(call.name, *map_tensors(self._narrowed, (call.args, call.kwargs)))
         try:
             result = run_on_meta(function, runnable, operands)
         except RuntimeError as error:
@@ -131,7 +131,7 @@ class Recorder(TorchFunctionMode):
     def _narrowed(self, tensor: Tensor) -> Tensor:
         return tensor.to(self._float_dtype) if tensor.dtype == torch.float32 else tensor
 
-    def _record(self, call: Call, operands: list[Tensor], result: Result) -> None:
+    def _record(self, call: TorchCall, operands: list[Tensor], result: Result) -> None:
         outputs = tensors_in(result.value) if result.written is None else [result.written]
         attrs: dict[str, Any] = {}
         if result.written is not None:
@@ -172,7 +172,7 @@ def _kind_of_view(name: str, source: Tensor, outputs: list[Tensor]) -> str:
     return "view" if outputs[0].numel() == source.numel() else "slice"
 
 
-def _on_meta(call: Call) -> Call:
+def _on_meta(call: TorchCall) -> TorchCall:
     args, kwargs = call.args, call.kwargs
     if call.name == "to" and len(args) > 1 and isinstance(args[1], (str, int, torch.device)):
         args = (args[0], _META, *args[2:])
@@ -181,4 +181,4 @@ def _on_meta(call: Call) -> Call:
         args = (args[0], getattr(args[1], "dtype", args[1]), *args[2:])
     if "device" in kwargs or (OPERATORS.get(call.name) == "constant" and not call.operands):
         kwargs = kwargs | {"device": _META}
-    return Call(call.name, args, kwargs)
+    return TorchCall(call.name, args, kwargs)

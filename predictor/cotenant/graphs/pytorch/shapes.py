@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cotenant.graphs import operators
-from cotenant.graphs.pytorch.describe import Call
+from cotenant.graphs.pytorch.describe import TorchCall
 from cotenant.graphs.pytorch.names import OPERATORS
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 
@@ -36,7 +36,7 @@ def storage_of(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def run_on_meta(function: Callable[..., Any], call: Call, operands: list[Tensor]) -> Result:
+def run_on_meta(function: Callable[..., Any], call: TorchCall, operands: list[Tensor]) -> Result:
     op = OPERATORS.get(call.name)
     if op == "attention":
         return Result(_attention(call))
@@ -81,7 +81,7 @@ def _signature(value: Any) -> Any:
     return type(value), value
 
 
-def _attention(call: Call) -> Tensor:
+def _attention(call: TorchCall) -> Tensor:
     """The fused kernels lay their result out like the queries, which makes merging the heads a view."""
     query, key, value, *mask = call.tensors("query", "key", "value", "attn_mask")
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
@@ -93,7 +93,7 @@ def _attention(call: Call) -> Tensor:
     return torch.empty_permuted(shape, [*outer, query.ndim - 1], dtype=query.dtype, device="meta")
 
 
-def _recurrent(call: Call) -> Any:
+def _recurrent(call: TorchCall) -> Any:
     """On meta tensors PyTorch would unroll every time step."""
     x, states = call.args[:2]
     if call.name.endswith("cell"):

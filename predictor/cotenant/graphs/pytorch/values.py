@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cotenant.graphs.pytorch.describe import Call
+from cotenant.graphs.pytorch.describe import TorchCall
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 from cotenant.graphs.pytorch.shapes import Result, storage_of
 
@@ -46,13 +46,13 @@ class Values:
     def know(self, tensors: list[Tensor]) -> bool:
         return all(self.get(tensor) is not None for tensor in tensors)
 
-    def compute(self, function: Callable[..., Any], call: Call) -> Any:
+    def compute(self, function: Callable[..., Any], call: TorchCall) -> Any:
         args, kwargs = map_tensors(self.get, (call.args, call.kwargs))
         args = [torch.device("cpu") if isinstance(arg, torch.device) else arg for arg in args]
         return function(*args, **(kwargs | {"device": "cpu"} if "device" in kwargs else kwargs))
 
     def follow(
-        self, function: Callable[..., Any], call: Call, operands: list[Tensor], result: Result
+        self, function: Callable[..., Any], call: TorchCall, operands: list[Tensor], result: Result
     ) -> None:
         """Repeat a call on real data, where all of it is known and the result is small."""
         outputs = tensors_in(result.value)
@@ -72,7 +72,7 @@ class Values:
         if result.written is not None:
             self._overwritten.add(storage_of(result.written))
 
-    def read(self, function: Callable[..., Any], call: Call) -> Any:
+    def read(self, function: Callable[..., Any], call: TorchCall) -> Any:
         """Answer `item`, `bool` and the like. Without data, answer as a check on healthy data would."""
         if self.know(call.operands):
             return self.compute(function, call)
@@ -86,7 +86,7 @@ class Values:
 
         return function(*map_tensors(guess, call.args), **call.kwargs)
 
-    def with_masks(self, call: Call) -> Call:
+    def with_masks(self, call: TorchCall) -> TorchCall:
         """Indexing by a mask needs its data, since that sets the result's shape. Unknown masks keep all."""
 
         def data(meta: Tensor) -> Tensor:
