@@ -19,7 +19,7 @@ SAME_ROUND_S = 0.05
 
 
 @dataclass
-class Card:
+class LoggedGpu:
     """A card or one MIG slice, with the jobs that ran on it."""
 
     entries: list[Entry] = field(default_factory=list)
@@ -27,7 +27,7 @@ class Card:
     is_slice: bool = False
 
 
-def find_cards(entries: list[Entry], samples: list[Sample], clock: Clock) -> list[Card]:
+def find_cards(entries: list[Entry], samples: list[Sample], clock: Clock) -> list[LoggedGpu]:
     cards = []
     for jobs, readings in _by_host(entries, samples):
         names = _Names(jobs, readings, clock)
@@ -157,14 +157,14 @@ def _refuse_mixed_cards(unnamed: list[Sample], has_one_card: bool) -> None:
         raise InputError("A log does not say which of several GPUs each line is of. Add index to its query.")
 
 
-def _slices(entries: list[Entry], samples: list[Sample]) -> list[Card]:
+def _slices(entries: list[Entry], samples: list[Sample]) -> list[LoggedGpu]:
     """The card, or under MIG its slices. The readings of the whole card say nothing about one slice."""
     under_mig = any(sample.mig_enabled for sample in samples)
-    cards: dict[object, Card] = {}
+    cards: dict[object, LoggedGpu] = {}
     for entry in entries:
         profile = split_profile(entry.gpu or (entry.trace and entry.trace.gpu) or "")[1]
         if not (under_mig or profile):
-            cards.setdefault(None, Card(samples=samples)).entries.append(entry)
+            cards.setdefault(None, LoggedGpu(samples=samples)).entries.append(entry)
             continue
         instances = {
             s.mig_instance for s in samples if not profile or split_profile(s.gpu or "")[1] == profile
@@ -186,5 +186,5 @@ def _slices(entries: list[Entry], samples: list[Sample]) -> list[Card]:
         ]
         # A slice that is not identified holds only its own job, unless a run_id says otherwise.
         slice_key = entry.run.run_id or entry if entry.mig_instance is None else entry.mig_instance
-        cards.setdefault(slice_key, Card(samples=own, is_slice=True)).entries.append(entry)
+        cards.setdefault(slice_key, LoggedGpu(samples=own, is_slice=True)).entries.append(entry)
     return list(cards.values())

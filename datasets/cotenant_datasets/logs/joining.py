@@ -4,15 +4,17 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from cotenant.errors import InputError, quoted
 from cotenant.gpus.catalog import Catalog
+from cotenant.schemas.quantities import QUANTITIES
 from cotenant.table.runs import Row, Run
-from cotenant_datasets.logs.cards import Card, find_cards
+from cotenant_datasets.logs.cards import LoggedGpu, find_cards
 from cotenant_datasets.logs.clock import Clock
 from cotenant_datasets.logs.files import read_log
 from cotenant_datasets.logs.job_list import Entry, read_job_list
-from cotenant_datasets.logs.labels import has_labels, run_of
+from cotenant_datasets.logs.labels import DEVICE_FIELDS, has_labels, run_of
 from cotenant_datasets.logs.samples import Sample
 from cotenant_datasets.logs.spans import Span, cut_spans
 from cotenant_datasets.logs.traces import Trace
@@ -22,7 +24,7 @@ from cotenant_datasets.logs.traces import Trace
 class Joined:
     runs: list[Run] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    """Everything that was skipped or is in doubt."""
+    """Everything that was skipped or may be wrong."""
 
 
 def join_logs(
@@ -76,7 +78,7 @@ def _owner(trace: Trace, log: str, entries: list[Entry]) -> Entry:
     return owners[0]
 
 
-def _runs(card: Card, spans: list[Span], clock: Clock, notices: list[str]) -> list[Run]:
+def _runs(card: LoggedGpu, spans: list[Span], clock: Clock, notices: list[str]) -> list[Run]:
     span_counts = Counter(entry for span in spans for entry in span.entries)
     last_span = {entry: span for span in spans for entry in span.entries}
     runs = []
@@ -84,10 +86,8 @@ def _runs(card: Card, spans: list[Span], clock: Clock, notices: list[str]) -> li
         rows = [_row(entry, span, clock, notices, is_whole=span_counts[entry] == 1) for entry in span.entries]
         run = run_of(span, rows, is_slice=card.is_slice, notices=notices)
         if all(span_counts[entry] == 1 for entry in span.entries):
-            given = span.entries[0].run
-            run = replace(run, device_memory_mib=run.device_memory_mib or given.device_memory_mib)
-            if run.device_utilization_pct is None:
-                run = replace(run, device_utilization_pct=given.device_utilization_pct)
+            unread = [name for name in DEVICE_FIELDS if getattr(run, name) is None]
+            run = replace(run, **{name: getattr(span.entries[0].run, name) for name in unread})
         if run.device_utilization_pct == 0:
             notices.append(f"{rows[0].origin}: the card was idle throughout. Check the job's times and card.")
         # A job that failed did so at its end.
@@ -103,12 +103,13 @@ def _row(entry: Entry, span: Span, clock: Clock, notices: list[str], *, is_whole
     row, trace = entry.row, entry.trace
     if entry.steps and row.step_time_ms is None:
         row = replace(row, step_time_ms=1000 * (span.end_s - span.start_s) / entry.steps, timed_loader=True)
-    if not is_whole and (row.step_time_ms or row.memory_mib or row.utilization_pct):
+    if not is_whole and any(getattr(row, quantity.field) for quantity in QUANTITIES):
         notices.append(
             f"{row.origin}: the job's neighbours changed while it ran, so the table's figures for its whole "
             "life belong to no one run and were skipped. Give a row for each stretch."
         )
-        row = replace(row, step_time_ms=None, memory_mib=None, utilization_pct=None)
+        cleared: dict[str, Any] = {quantity.field: None for quantity in QUANTITIES}
+        row = replace(row, **cleared)
     if trace is None:
         return row
     if is_whole or span.start_s <= clock.seconds(trace.start) <= clock.seconds(trace.end) <= span.end_s:
@@ -120,7 +121,7 @@ def _row(entry: Entry, span: Span, clock: Clock, notices: list[str], *, is_whole
     return row
 
 
-def _gpu_name(card: Card, catalog: Catalog, notices: list[str]) -> str:
+def _gpu_name(card: LoggedGpu, catalog: Catalog, notices: list[str]) -> str:
     first = card.entries[0]
     stated = [entry.gpu for entry in card.entries]
     logged = [sample.gpu for sample in card.samples if not card.is_slice or sample.mig_instance is not None]
@@ -146,7 +147,7 @@ def _gpu_name(card: Card, catalog: Catalog, notices: list[str]) -> str:
     return next(iter(known), names[0])
 
 
-def _why_unmeasured(card: Card, samples: list[Sample]) -> str:
+def _why_unmeasured(card: LoggedGpu, samples: list[Sample]) -> str:
     if card.is_slice and not card.samples:
         return "under MIG the card's readings are not its slice's. Log with dcgm-exporter or by process."
     if samples and not card.samples:

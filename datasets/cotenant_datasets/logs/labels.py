@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
 
+from cotenant.schemas.quantities import QUANTITIES
 from cotenant.schemas.request import MAX_JOBS, Background
 from cotenant.table.runs import Row, Run
 from cotenant_datasets.logs.samples import Sample
 from cotenant_datasets.logs.spans import Span
+
+DEVICE_FIELDS = [quantity.device_field for quantity in QUANTITIES if quantity.device_field]
 
 
 def run_of(span: Span, rows: list[Row], *, is_slice: bool, notices: list[str]) -> Run:
@@ -27,17 +30,17 @@ def run_of(span: Span, rows: list[Row], *, is_slice: bool, notices: list[str]) -
             by_pid[sample.pid].append(sample)
     own = [by_pid.get(entry.pid, []) for entry in span.entries]
     background = first.run.background
-    strangers = [by_pid[pid] for pid in by_pid.keys() - {entry.pid for entry in span.entries}]
+    unlisted = [by_pid[pid] for pid in by_pid.keys() - {entry.pid for entry in span.entries}]
     for entry, samples in zip(span.entries, own, strict=True):
         if by_pid and not samples:
             cause = f"pid {entry.pid} is not" if entry.pid else "it has no pid, so it cannot be found"
             notices.append(
                 f"{entry.row.origin}: {cause} among the logged processes. Give the pid on the host."
             )
-    if strangers and all(own) and not is_slice:
-        background = background or _background(strangers)
+    if unlisted and all(own) and not is_slice:
+        background = background or _background(unlisted)
         notices.append(
-            f"{first.row.origin}: processes that are not in the table shared the card: {len(strangers)}. "
+            f"{first.row.origin}: processes that are not in the table shared the card: {len(unlisted)}. "
             "What the logs show of them is recorded as background."
         )
     # With time-slicing, dcgm-exporter repeats one reading for each pod.
@@ -55,8 +58,8 @@ def run_of(span: Span, rows: list[Row], *, is_slice: bool, notices: list[str]) -
 
 
 def has_labels(run: Run) -> bool:
-    values = [value for row in run.rows for value in (row.step_time_ms, row.memory_mib, row.utilization_pct)]
-    values += [run.device_memory_mib, run.device_utilization_pct]
+    values = [getattr(row, quantity.field) for row in run.rows for quantity in QUANTITIES]
+    values += [getattr(run, name) for name in DEVICE_FIELDS]
     return run.status != "ok" or any(value is not None for value in values)
 
 

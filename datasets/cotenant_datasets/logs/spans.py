@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 
-from cotenant_datasets.logs.cards import Card
+from cotenant_datasets.logs.cards import LoggedGpu
 from cotenant_datasets.logs.clock import Clock
 from cotenant_datasets.logs.job_list import Entry
 from cotenant_datasets.logs.samples import Sample
@@ -19,7 +19,7 @@ class Span:
     samples: list[Sample]
 
 
-def cut_spans(card: Card, clock: Clock, *, skip_s: float, notices: list[str]) -> list[Span]:
+def cut_spans(card: LoggedGpu, clock: Clock, *, skip_s: float, notices: list[str]) -> list[Span]:
     """`skip_s` leaves out the readings just after each change, while jobs start up."""
     timed = sorted(((clock.seconds(s.time), s) for s in card.samples if s.time), key=lambda pair: pair[0])
     times = [at for at, _ in timed]

@@ -29,7 +29,7 @@ class Idle:
 
 
 @dataclass(frozen=True)
-class Bench:
+class ProfiledDevice:
     device: str
     gpu: str
     sharing: Sharing = "time_slice"
@@ -72,11 +72,11 @@ class Bench:
         return Idle(Background(memory_mib=memory_mib, utilization_pct=load_pct), count)
 
 
-def open_bench(device: str, sharing: Sharing, *, allow_busy: bool, notices: list[str]) -> Bench:
+def open_bench(device: str, sharing: Sharing, *, allow_busy: bool, notices: list[str]) -> ProfiledDevice:
     if device == "cpu":
         if sharing == "mps":
             raise InputError("MPS needs a GPU. On the CPU, leave --sharing out.")
-        return Bench(device, gpu="cpu")
+        return ProfiledDevice(device, gpu="cpu")
     if not (number := re.fullmatch(r"cuda|(?:cuda:)?(\d{1,2})", device)):
         raise InputError(f"Unknown device {quoted(device)}. Give cuda:N, or cpu for a trial without a GPU.")
     device = f"cuda:{int(number[1] or 0)}"
@@ -86,7 +86,7 @@ def open_bench(device: str, sharing: Sharing, *, allow_busy: bool, notices: list
     # Another process asks, so that the profiler itself never appears on the card.
     try:
         with Workers(
-            [{"device": device}], environment=Bench(device, "", sharing).environment(), timeout_s=300
+            [{"device": device}], environment=ProfiledDevice(device, "", sharing).environment(), timeout_s=300
         ) as probe:
             found = probe.receive()[1]
     except RunFailedError as error:
@@ -100,4 +100,4 @@ def open_bench(device: str, sharing: Sharing, *, allow_busy: bool, notices: list
         notices.append(
             f"{error} Rows get PyTorch's reserved memory and no utilization. See that the device is idle."
         )
-    return Bench(device, found["gpu"], sharing, read_card, allow_busy)
+    return ProfiledDevice(device, found["gpu"], sharing, read_card, allow_busy)

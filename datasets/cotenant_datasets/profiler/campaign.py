@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotenant.errors import InputError
-from cotenant.schemas.quantities import Solo
+from cotenant.schemas.quantities import MEMORY, QUANTITIES, Solo
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row, Run
 from cotenant.table.writing import append_runs
-from cotenant_datasets.profiler.plan import Plan, PlannedJob, run_id_of
+from cotenant_datasets.profiler.plan import PlannedJob, ProfilingPlan, run_id_of
 from cotenant_datasets.profiler.processes import RunFailedError
 from cotenant_datasets.profiler.sampling import MOST_CANDIDATES, even_groups, group_count
 
@@ -25,7 +25,7 @@ class Selection:
     """How many runs in all, those of one job included."""
     seed: int = 0
 
-    def check(self, plan: Plan) -> None:
+    def check(self, plan: ProfilingPlan) -> None:
         job_count = len(plan.jobs)
         if self.budget is not None and self.budget < job_count:
             raise InputError(
@@ -35,7 +35,7 @@ class Selection:
         if self.budget is None and most > MOST_CANDIDATES:
             raise InputError(f"These jobs form more than {MOST_CANDIDATES:,} groups. Give a --budget.")
 
-    def groups(self, plan: Plan, usable: list[int]) -> list[tuple[int, ...]]:
+    def groups(self, plan: ProfilingPlan, usable: list[int]) -> list[tuple[int, ...]]:
         """Only the `usable` jobs take part."""
         named = [group for group in plan.groups if set(group) <= set(usable)]
         models = [plan.jobs[position].job.model for position in usable]
@@ -60,7 +60,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Campaign:
-    plan: Plan
+    plan: ProfilingPlan
     selection: Selection
     table: Path
     gpu: str
@@ -105,9 +105,7 @@ class Campaign:
 
 
 def _with_solo(row: Row, alone: Row) -> Row:
-    solo = Solo(
-        step_time_ms=alone.step_time_ms,
-        memory_mib=alone.memory_mib if alone.memory_kind == "device" else None,
-        utilization_pct=alone.utilization_pct,
-    )
-    return replace(row, job=row.job.model_copy(update={"solo": solo}))
+    values = {quantity.field: getattr(alone, quantity.field) for quantity in QUANTITIES}
+    if alone.memory_kind != "device":
+        del values[MEMORY.field]
+    return replace(row, job=row.job.model_copy(update={"solo": Solo(**values)}))

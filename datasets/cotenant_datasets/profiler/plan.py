@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.zoo import zoo_index
-from cotenant.schemas.jobs import NOT_THE_WORK
+from cotenant.schemas.jobs import NOT_THE_WORK, gpu_count
 from cotenant.schemas.request import Job
 from cotenant.table.header import key
 from cotenant.table.reading import read_runs
@@ -37,7 +37,7 @@ class PlannedJob:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProfilingPlan:
     jobs: list[PlannedJob]
     """Each distinct job once."""
     groups: list[tuple[int, ...]]
@@ -45,7 +45,7 @@ class Plan:
     notices: list[str]
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> ProfilingPlan:
     reading = read_runs(path, defaults={"gpu": "any"})
     if reading.problems:
         raise InputError("\n".join(map(str, reading.problems[:20])))
@@ -58,7 +58,7 @@ def read_plan(path: Path) -> Plan:
         if len(members) > 1:
             groups.append(tuple(sorted(members)))
     misspelt = [notice for notice in reading.notices if "Did you mean" in notice]
-    return Plan([job for _, job in jobs.values()], list(dict.fromkeys(groups)), misspelt)
+    return ProfilingPlan([job for _, job in jobs.values()], list(dict.fromkeys(groups)), misspelt)
 
 
 def run_id_of(jobs: list[PlannedJob], gpu: str, sharing: str) -> str:
@@ -69,7 +69,7 @@ def run_id_of(jobs: list[PlannedJob], gpu: str, sharing: str) -> str:
 
 def _planned(row: Row) -> PlannedJob:
     job, model = row.job, row.job.model
-    if job.placement and sum(job.placement) > 1:
+    if gpu_count(job) > 1:
         raise InputError(f"{row.origin}: only jobs on one GPU can be profiled. Remove its placement.")
     if model.endswith((".gz", ".onnx")) or model.startswith("local/"):
         raise InputError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotenant.recording.monitor import Monitor, Usage, usage_in
 from cotenant.table.runs import Row, Run
-from cotenant_datasets.profiler.bench import IDLE_UTILIZATION_PCT, Bench, Idle
+from cotenant_datasets.profiler.bench import IDLE_UTILIZATION_PCT, Idle, ProfiledDevice
 from cotenant_datasets.profiler.plan import PlannedJob
 from cotenant_datasets.profiler.processes import Message, RunFailedError, Workers
 
@@ -36,7 +36,7 @@ class _Progress:
         return bool(enough_steps and self.last["at_s"] - self.first["at_s"] >= seconds)
 
 
-def measure(jobs: list[PlannedJob], bench: Bench, timing: Timing, table: Path) -> Run:
+def measure(jobs: list[PlannedJob], bench: ProfiledDevice, timing: Timing, table: Path) -> Run:
     """Raises `RunFailedError` for every failure except running out of memory, which is a result."""
     idle = bench.wait_until_idle()
     orders = [

@@ -59,7 +59,7 @@ def measure(monkeypatch):
                 return [Reading(1, 9999, 0, {}), Reading(now[0], 2300, 90, processes)]
 
         monkeypatch.setattr(runner, "Monitor", Monitor)
-        card = bench.Bench("cuda:0", "t4", read_card=lambda: Reading(now[0], *idle), **options)
+        card = bench.ProfiledDevice("cuda:0", "t4", read_card=lambda: Reading(now[0], *idle), **options)
         jobs = [PlannedJob(Job(model="resnet50", batch_size=8))] * count
         return runner.measure(jobs, card, runner.Timing(1, 20, 100), Path("runs.csv"))
 
