@@ -1,9 +1,8 @@
 """From the bytes of a request to plain values, which the schemas then check."""
 
 import json
+from contextlib import suppress
 from typing import Any
-
-from pydantic_core import from_json
 
 from cotenant.errors import InputError
 
@@ -12,16 +11,12 @@ _LONGEST_INTEGER = 40
 
 
 def read_document(content: bytes) -> Any:
-    """Raises `InputError` for anything that is not JSON."""
+    """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Raises `InputError`."""
     try:
-        return from_json(content)
-    except ValueError as error:
-        if "recursion limit" in str(error):
-            raise _too_deep() from None
-    # The quick parser also stops at a byte-order mark, UTF-16, half a surrogate pair and a huge integer.
-    # This one reads them, so that the request is either answered or refused by the name of a field.
-    try:
-        return json.loads(content, parse_int=_integer)
+        with suppress(ValueError):
+            return json.loads(content)
+        # Once more with integers cut short, so that one of thousands of digits is refused by its field.
+        return json.loads(content, parse_int=lambda digits: int(digits[:_LONGEST_INTEGER]))
     except json.JSONDecodeError as error:
         problem = f"Invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
         raise InputError(
@@ -30,12 +25,8 @@ def read_document(content: bytes) -> Any:
     except UnicodeDecodeError as error:
         raise InputError(f"Invalid JSON: byte {error.start} is not UTF-8.", type="json_invalid") from None
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
 
 
-def _integer(digits: str) -> int:
-    return int(digits[:_LONGEST_INTEGER])
-
-
-def _too_deep() -> InputError:
+def too_deep() -> InputError:
     return InputError("Invalid JSON: it is nested far deeper than any request.", type="json_invalid")

@@ -1,16 +1,39 @@
-"""Reading a request's body within its limits, and writing a reply's."""
+"""Reading a request's body within its limits, and writing a reply's.
+
+Routes read their own bodies. So any content type is taken, a large body is checked away from the event loop,
+and errors are the same as in Python.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from cotenant.engine.engine import BundleEngine
+from cotenant.schemas.base import SchemaT, parse
+from cotenant.schemas.documents import read_document, too_deep
 from cotenant_service.rest.errors import HttpError
 from cotenant_service.rest.service import service_of
 
 MIB = 2**20
+
+
+async def answer_in_thread(
+    request: Request,
+    schema: type[SchemaT],
+    answer: Callable[[BundleEngine, SchemaT], object],
+    *,
+    limit_mib: float | None = None,
+) -> Response:
+    """The usual JSON route. Checking the body, answering and encoding all leave the event loop free."""
+    service = service_of(request)
+    body = await read_body(request, limit_mib=limit_mib)
+    engine = service.engine
+    return await service.run(lambda: json_response(answer(engine, parse(schema, read_document(body)))))
 
 
 async def body_parts(request: Request, limit_mib: float) -> AsyncIterator[bytes]:
@@ -47,9 +70,17 @@ async def read_body(request: Request, *, limit_mib: float | None = None) -> byte
 
 def json_response(content: object) -> Response:
     """From a pydantic model, plain values, or bytes that are JSON already."""
-    return Response(
-        content if isinstance(content, bytes) else to_json(content), media_type="application/json"
-    )
+    return Response(content if isinstance(content, bytes) else encode(content), media_type="application/json")
+
+
+def encode(content: object) -> bytes:
+    with suppress(ValueError):
+        return to_json(content)
+    # The reply echoes what pydantic will not write: half a surrogate pair, or very deep nesting.
+    try:
+        return json.dumps(content, default=dict).encode()
+    except RecursionError:
+        raise too_deep() from None
 
 
 def _too_large(limit_mib: float) -> HttpError:

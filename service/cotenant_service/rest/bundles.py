@@ -1,21 +1,22 @@
 """The bundle that a worker serves, and its replacement by whatever next appears in its folder."""
 
 import asyncio
+import json
 import logging
 import os
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from cotenant.bundle.folder import SHIPPED, Bundle, read_bundle, write_bundle
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.models import Models
+from cotenant.engine.replies import replies
+from cotenant.engine.requests import profile_request
 from cotenant.errors import BundleError
 from cotenant.gpus.catalog import Catalog
 from cotenant.graphs.store import GraphStore
-from cotenant.schemas.request import Job
+from cotenant.schemas.request import Job, PredictRequest
 from cotenant_service.rest import metrics
 from cotenant_service.rest.settings.server import ServerSettings
 
@@ -51,7 +52,7 @@ class LiveBundle:
         metrics.BUNDLE.labels(self.engine.version).set(1)
 
     async def watch(self) -> None:
-        while True:
+        while self._folder != SHIPPED:
             await asyncio.sleep(self._poll_s)
             await self.refresh()
 
@@ -108,12 +109,15 @@ def _fingerprint(folder: Path) -> Hashable:
 
 def _tried(engine: BundleEngine) -> BundleEngine:
     """Hashes show that the files are whole; only running them shows that they work."""
+    request = PredictRequest(gpu=engine.catalog.specs[0], jobs=[Job(model="resnet18", batch_size=8)] * 2)
     try:
-        platform = engine.platform(engine.catalog.specs[0], "time_slice", None)
-        values = engine.profile(Job(model="resnet18", batch_size=8), platform).values
-        sound = all(np.isfinite(figures).all() for figures in engine.groups(np.array([[values, values]])))
+        (reply,) = replies(engine, [profile_request(engine, request, request.jobs)])
     except Exception as error:  # onnxruntime's errors share no base class
         raise BundleError(f"The bundle {engine.version} cannot predict: {error}") from None
-    if not sound:
-        raise BundleError(f"The bundle {engine.version} is corrupt: its predictions are not finite.")
+    try:
+        json.dumps(reply, allow_nan=False)
+    except ValueError:
+        raise BundleError(
+            f"The bundle {engine.version} is corrupt: its predictions are not finite."
+        ) from None
     return engine

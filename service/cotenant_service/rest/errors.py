@@ -2,12 +2,12 @@
 
 import json
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from cotenant.errors import ErrorDetail, InputError, Location, quoted, suggestion
@@ -40,17 +40,25 @@ class HttpError(Exception):
         error.detail = detail
         return error
 
-    def response(self) -> Response:
-        # ASCII, because a message may quote half a surrogate pair, which UTF-8 cannot hold.
-        content = json.dumps({"detail": [_short(problem) for problem in self.detail]}, separators=(",", ":"))
-        return Response(content, self.status, self.headers, "application/json")
+
+HANDLED_ERRORS = (HttpError, InputError, HTTPException, RequestValidationError, ClientDisconnect, Exception)
 
 
 def busy(message: str, *, type: str = "overloaded") -> HttpError:
     return HttpError(503, f"{message} Try again shortly.", type=type, headers={"Retry-After": "1"})
 
 
-def as_http_error(error: Exception, *, path: str, paths: Collection[str], request_id: str) -> HttpError:
+async def error_response(request: Request, error: Exception) -> Response:
+    """Also leaves the error's type in `request.state.cause`, for the metrics and the log."""
+    refusal = _as_http_error(request, error)
+    request.state.cause = refusal.detail[0]["type"]
+    # ASCII, because a message may quote half a surrogate pair, which UTF-8 cannot hold.
+    content = json.dumps({"detail": [_short(problem) for problem in refusal.detail]}, separators=(",", ":"))
+    return Response(content, refusal.status, refusal.headers, "application/json")
+
+
+def _as_http_error(request: Request, error: Exception) -> HttpError:
+    path, request_id = request.scope["path"], request.state.request_id
     if isinstance(error, HttpError):
         return error
     if isinstance(error, InputError):
@@ -63,7 +71,8 @@ def as_http_error(error: Exception, *, path: str, paths: Collection[str], reques
     if isinstance(error, ClientDisconnect):
         return HttpError(400, "The connection closed before the body ended.", type="disconnect", loc=["body"])
     if isinstance(error, HTTPException) and error.status_code == 404:
-        message = f"There is no route {quoted(path)}.{suggestion(path, paths)} /openapi.json lists them."
+        nearest = suggestion(path, request.app.state.paths)
+        message = f"There is no route {quoted(path)}.{nearest} /openapi.json lists them."
         return HttpError(404, message, type="not_found", loc=["path"])
     if isinstance(error, HTTPException) and error.status_code == 405:
         message = f"{path} takes {(error.headers or {}).get('Allow', 'another method')}."

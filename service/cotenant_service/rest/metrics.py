@@ -21,7 +21,7 @@ from prometheus_client import (
 from prometheus_client.core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
-from cotenant.engine.engine import Engine
+from cotenant.engine.engine import BundleEngine
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -43,7 +43,7 @@ DROPPED_LOG_LINES = Counter("cotenant_dropped_log_lines", "Lines dropped because
 
 @cache
 def series(metric: Counter | Histogram, *labels: object) -> Any:
-    """`metric.labels`, which is slow enough to be worth remembering."""
+    """`metric.labels`, looked up once for the series that every request updates."""
     return metric.labels(*labels)
 
 
@@ -59,7 +59,7 @@ def count_results(results: Iterable[Mapping[str, Any]]) -> None:
 class CacheCounter:
     """Carries an engine's own counts over to the metrics."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: BundleEngine) -> None:
         self._engine = engine
         self._hits, self._misses = engine.cache_counts()
 
@@ -73,10 +73,10 @@ class CacheCounter:
 
 
 def exposition() -> bytes:
-    return generate_latest(_Scrape())
+    return generate_latest(_AllWorkersCollector())
 
 
-class _Scrape:
+class _AllWorkersCollector:
     def collect(self) -> Iterator[Metric]:
         registry = REGISTRY
         if folder := os.environ.get(FOLDER_VARIABLE):

@@ -20,10 +20,19 @@ BODY_REFUSALS: Responses = {
 }
 
 
-def json_body(schema: type[BaseModel], examples: Mapping[str, Any]) -> dict[str, Any]:
-    definition = schema.model_json_schema(ref_template="#/components/schemas/{model}")
-    content = {"schema": definition, "examples": {name: {"value": body} for name, body in examples.items()}}
-    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+def json_operation(
+    request: type[BaseModel], reply: type[BaseModel], examples: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Arguments of `router.post` that document a JSON body and its reply."""
+    content = {
+        "schema": request.model_json_schema(ref_template="#/components/schemas/{model}"),
+        "examples": {name: {"value": body} for name, body in examples.items()},
+    }
+    return {
+        "response_model": reply,
+        "responses": BODY_REFUSALS,
+        "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": content}}},
+    }
 
 
 def complete(document: dict[str, Any], *, guarded: bool, open_paths: Collection[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
@@ -19,7 +20,6 @@ from cotenant.bundle.folder import SHIPPED, write_bundle
 from cotenant.errors import CotenantError
 from cotenant_service.rest.app import create_app
 from cotenant_service.rest.bundles import SPARE_VARIABLE, first_engine
-from cotenant_service.rest.gateway import Gateway
 from cotenant_service.rest.logs import start_logging
 from cotenant_service.rest.metrics import FOLDER_VARIABLE
 from cotenant_service.rest.service import graph_store
@@ -69,7 +69,7 @@ def serve() -> None:
         _run(config, listener)
 
 
-def worker_app() -> Gateway:
+def worker_app() -> ASGIApp:
     settings = ServerSettings.load()
     app = create_app(settings, log=start_logging(settings.log_level))
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
@@ -80,7 +80,7 @@ def worker_app() -> Gateway:
     return app
 
 
-class _Supervisor(Multiprocess):
+class _DrainingSupervisor(Multiprocess):
     def terminate_all(self) -> None:
         # Otherwise new connections would be accepted, and left waiting, while the workers drain.
         for listener in self.sockets:
@@ -90,7 +90,7 @@ class _Supervisor(Multiprocess):
 
 def _run(config: uvicorn.Config, listener: socket.socket) -> None:
     if config.workers > 1:
-        supervisor = _Supervisor(config, sockets=[listener])
+        supervisor = _DrainingSupervisor(config, sockets=[listener])
         _ignore_hangups()
         supervisor.run()
         if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):

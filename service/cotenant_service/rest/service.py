@@ -10,15 +10,14 @@ from starlette.requests import Request
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.registration import default_store_folder
 from cotenant.graphs.store import GraphStore
+from cotenant_service.rest.batching import MicroBatcher
 from cotenant_service.rest.bundles import LiveBundle
-from cotenant_service.rest.predictions import Predictions
 from cotenant_service.rest.settings.server import ServerSettings
-from cotenant_service.rest.uploads import Uploads
+from cotenant_service.rest.uploads import UploadReader
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-SCOPE_KEY = "cotenant.service"
 # Threads share one core, so more of them add nothing but a way for short work to pass long work.
 _THREADS = 16
 
@@ -32,8 +31,8 @@ class Service:
         self.settings = settings
         self.store = graph_store(settings)
         self.bundle = LiveBundle(settings, self.store)
-        self.predictions = Predictions()
-        self.uploads = Uploads(self.store, scratch_mib=2 * settings.max_upload_mib)
+        self.batcher = MicroBatcher()
+        self.uploads = UploadReader(self.store, scratch_mib=2 * settings.max_upload_mib)
         self._threads = ThreadPoolExecutor(_THREADS, "work")
 
     @property
@@ -47,10 +46,11 @@ class Service:
 
     def close(self) -> None:
         self.bundle.retire()
-        self.predictions.close()
+        self.batcher.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 def service_of(request: Request) -> Service:
-    service: Service = request.scope[SCOPE_KEY]
+    """The middleware puts it in each request's state."""
+    service: Service = request.scope["state"]["service"]
     return service

@@ -23,7 +23,7 @@ READ_TIMEOUT_S = 300
 _WRITE_BYTES = 2**20
 
 
-class Uploads:
+class UploadReader:
     def __init__(self, store: GraphStore, *, scratch_mib: float) -> None:
         """`scratch_mib` bounds what the uploads in flight put on the disk together."""
         self._store = store

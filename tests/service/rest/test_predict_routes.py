@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 
 import httpx
 import pytest
@@ -93,9 +94,27 @@ def test_errors_are_those_of_python(http, predictor):
     assert http.post("/predict", json=request).json()["detail"] == raised.value.within("body").detail
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_body_may_have_a_byte_order_mark(http, encoding):
-    assert http.post("/predict", content=body().encode(encoding)).status_code == 200
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("content_type", ["application/json", "application/x-www-form-urlencoded", ""])
+def test_a_body_may_have_any_unicode_encoding_and_content_type(http, encoding, content_type):
+    request, headers = body(', "id": "größe"'), {"Content-Type": content_type}
+    single = http.post("/predict", content=request.encode(encoding), headers=headers).json()
+    batch = http.post(
+        "/predict/batch", content=f'{{"requests": [{request}]}}'.encode(encoding), headers=headers
+    )
+    assert single["jobs"][0]["id"] == "größe"
+    assert batch.json() == {"results": [single]}
+
+
+def test_a_reply_that_echoes_deep_nesting_never_fails(http):
+    def status(depth):
+        node = f'{{"metadata": {{"name": "a"}}, "spec": {"[" * depth}{"]" * depth}}}'
+        return http.post(
+            "/extender/filter", content=f'{{"Pod": {{}}, "Nodes": {{"items": [{node}]}}}}'
+        ).status_code
+
+    limit = sys.getrecursionlimit()
+    assert {status(depth) for depth in (10, 300, *range(limit - 30, limit), 100_000)} == {200, 422}
 
 
 def test_a_path_is_never_opened(http, predictor):

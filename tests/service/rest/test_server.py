@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import psutil
 import pytest
 
 from cotenant.bundle.folder import write_bundle
-from cotenant_service.rest.logs import Log
+from cotenant_service.rest.logs import JsonLogHandler
 from cotenant_service.rest.settings.server import ServerSettings
 
 
@@ -16,6 +17,7 @@ def test_it_logs_each_request_and_drains_on_sigterm(serve, pair, eventually):
     assert server.url.startswith("http://127.0.0.1:")
     assert server.http.get("/readyz").status_code == 200
     server.process.send_signal(signal.SIGHUP)
+    assert server.http.get("/models", headers={"X-Request-ID": "no-token"}).status_code == 401
     content = json.dumps(pair).encode()
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.sendall(
@@ -30,8 +32,11 @@ def test_it_logs_each_request_and_drains_on_sigterm(serve, pair, eventually):
     assert server.process.wait(60) == 0
 
     text = server.log.read_text()
-    (entry,) = [entry for entry in map(json.loads, text.splitlines()) if entry.get("request_id") == "slow"]
-    assert (entry["path"], entry["status"]) == ("/predict", 200)
+    entries = [entry for entry in map(json.loads, text.splitlines()) if entry["message"] == "request"]
+    assert [(e["request_id"], e["level"], e["path"], e["status"], e.get("cause")) for e in entries] == [
+        ("no-token", "warning", "/models", 401, "unauthorized"),
+        ("slow", "info", "/predict", 200, None),
+    ]
     assert "Did you mean COTENANT_WORKERS?" in text
     assert "s3cret" not in text
 
@@ -103,9 +108,9 @@ def test_the_variable_that_kubernetes_adds_is_not_a_port(monkeypatch):
 
 def test_a_log_that_nobody_reads_holds_up_nothing(http, metric):
     reading, writing = os.pipe()
-    log = Log(writing)
+    log = JsonLogHandler(writing)
     for _ in range(50_000):
-        log.add((0.0, "info", "request", {"path": "/predict"}))
+        log.add(logging.INFO, "request", {"path": "/predict"})
     assert metric(http, "cotenant_dropped_log_lines_total") > 0
     with os.fdopen(reading) as lines:
         assert json.loads(lines.readline())["path"] == "/predict"

@@ -5,29 +5,23 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from weakref import WeakKeyDictionary
+from functools import partial
 
-from fastapi import APIRouter
+from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import Counter
-from pydantic import BaseModel
-from starlette.requests import Request
-from starlette.responses import Response
 
-from cotenant.engine.engine import Engine
-from cotenant.schemas.base import parse
-from cotenant.schemas.documents import read_document
+from cotenant.engine.engine import BundleEngine
 from cotenant.schemas.request import Background
 from cotenant_service.extender.cluster import Cluster
 from cotenant_service.extender.pods import JOB_ANNOTATION
 from cotenant_service.extender.verbs import FALLBACKS, Extender
 from cotenant_service.extender.watch import start_watches
 from cotenant_service.extender.wire import ExtenderArguments, FilterResult, HostScores
-from cotenant_service.rest.bodies import json_response, read_body
-from cotenant_service.rest.json_routes import add_endpoint
+from cotenant_service.rest.bodies import answer_in_thread
+from cotenant_service.rest.openapi import json_operation
 from cotenant_service.rest.service import Service, service_of
 from cotenant_service.rest.settings.extender import ExtenderSettings
 
-router = APIRouter(tags=["scheduler extender"])
 logger = logging.getLogger(__name__)
 
 FALLBACK_COUNT = Counter("cotenant_extender_fallbacks", "What the extender could not predict.", ["reason"])
@@ -41,16 +35,17 @@ _EXAMPLE = {
     },
     "NodeNames": ["node-1", "node-2"],
 }
-_extenders: WeakKeyDictionary[Service, Extender] = WeakKeyDictionary()
+_EXAMPLES = {"with nodeCacheCapable": _EXAMPLE}
 
 
 @asynccontextmanager
-async def lifespan(service: Service) -> AsyncIterator[None]:
+async def _watch_cluster(app: FastAPI) -> AsyncIterator[None]:
+    service: Service = app.state.service
     settings, cluster = ExtenderSettings.load(), Cluster()
     assumed = Background(
         memory_mib=settings.unannotated_memory_mib, utilization_pct=settings.unannotated_utilization_pct
     )
-    _extenders[service] = Extender(cluster, assumed, lambda reason: FALLBACK_COUNT.labels(reason).inc())
+    app.state.extender = Extender(cluster, assumed, lambda reason: FALLBACK_COUNT.labels(reason).inc())
     watches = []
     if api := settings.api():
         for reason in FALLBACKS:
@@ -70,23 +65,30 @@ async def lifespan(service: Service) -> AsyncIterator[None]:
             watch.stop()
 
 
-def _add_verb(
-    verb: Callable[[Extender, Engine, ExtenderArguments], object], reply: type[BaseModel], summary: str
-) -> None:
-    def work(service: Service, body: bytes) -> Response:
-        arguments = parse(ExtenderArguments, read_document(body))
-        return json_response(verb(_extenders[service], service.engine, arguments))
-
-    async def endpoint(http: Request) -> Response:
-        service = service_of(http)
-        limit_mib = max(service.settings.max_body_mib, _BODY_LIMIT_MIB if _extenders[service].watching else 0)
-        return await service.run(work, service, await read_body(http, limit_mib=limit_mib))
-
-    path, examples = f"/extender/{verb.__name__}", {"with nodeCacheCapable": _EXAMPLE}
-    add_endpoint(
-        router, path, endpoint, request=ExtenderArguments, reply=reply, summary=summary, examples=examples
-    )
+router = APIRouter(prefix="/extender", tags=["scheduler extender"], lifespan=_watch_cluster)
 
 
-_add_verb(Extender.filter, FilterResult, "Refuse the nodes where the pod's job must not run")
-_add_verb(Extender.prioritize, HostScores, "Score the nodes by the cost of the pod's job there")
+@router.post(
+    "/filter",
+    summary="Refuse the nodes where the pod's job must not run",
+    **json_operation(ExtenderArguments, FilterResult, _EXAMPLES),
+)
+async def extender_filter(http: Request) -> Response:
+    return await _answer(http, Extender.filter)
+
+
+@router.post(
+    "/prioritize",
+    summary="Score the nodes by the cost of the pod's job there",
+    **json_operation(ExtenderArguments, HostScores, _EXAMPLES),
+)
+async def extender_prioritize(http: Request) -> Response:
+    return await _answer(http, Extender.prioritize)
+
+
+async def _answer(
+    http: Request, verb: Callable[[Extender, BundleEngine, ExtenderArguments], object]
+) -> Response:
+    extender: Extender = http.app.state.extender
+    limit_mib = max(service_of(http).settings.max_body_mib, _BODY_LIMIT_MIB if extender.watching else 0)
+    return await answer_in_thread(http, ExtenderArguments, partial(verb, extender), limit_mib=limit_mib)

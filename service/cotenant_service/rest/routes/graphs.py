@@ -3,8 +3,7 @@
 import logging
 from typing import Annotated
 
-from fastapi import APIRouter, Query
-from starlette.requests import Request
+from fastapi import APIRouter, Query, Request
 
 from cotenant.errors import CotenantError, InputError, quoted, suggestion
 from cotenant.graphs.loading import parse_dims

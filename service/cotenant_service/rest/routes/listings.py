@@ -1,8 +1,6 @@
 """`GET /models`, `/gpus` and `/bundle`."""
 
-from fastapi import APIRouter
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import APIRouter, Request, Response
 
 from cotenant.bundle.format import ModelCard
 from cotenant.schemas.gpu import GpuSpec

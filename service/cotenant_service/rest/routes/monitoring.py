@@ -1,8 +1,7 @@
 """`GET /healthz`, `/readyz` and `/metrics`."""
 
-from fastapi import APIRouter
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from cotenant.schemas.reply import Reply
 from cotenant_service.rest.metrics import exposition

@@ -16,7 +16,7 @@ _THREADS = 8
 _LARGEST_GROUP_ON_THE_LOOP = 8
 
 
-class Predictions:
+class MicroBatcher:
     def __init__(self) -> None:
         # Its own threads, so that a new job never waits behind a queue of batches.
         self._threads = ThreadPoolExecutor(_THREADS, "profile")

@@ -90,7 +90,7 @@ def test_a_body_that_stops_arriving_gives_up_its_place(pair):
 
 
 def test_a_crowd_on_a_cold_graph_loads_it_once_and_holds_up_nobody(pair, monkeypatch):
-    from cotenant.model import models
+    from cotenant.engine import models
 
     loading, go_on, loads, read = threading.Event(), threading.Event(), [], models.zoo_graph
 
@@ -145,6 +145,7 @@ def test_metrics_count_requests_causes_warnings_and_the_cache(http_with, pair, m
         ("cotenant_requests_total", {"route": "other"}),
         ("cotenant_request_duration_seconds_count", {"route": "/predict"}),
         ("cotenant_errors_total", {"cause": "unknown_gpu"}),
+        ("cotenant_errors_total", {"cause": "not_found"}),
         ("cotenant_warnings_total", {"code": "unknown_site"}),
         ("cotenant_profile_cache_misses_total", {}),
         ("cotenant_profile_cache_hits_total", {}),
@@ -156,5 +157,5 @@ def test_metrics_count_requests_causes_warnings_and_the_cache(http_with, pair, m
     http.post("/predict/batch", json={"requests": [pair, pair | {"gpu": "abacus"}]})
     http.get("/some/path")
     after = [metric(http, name, **labels) for name, labels in series]
-    assert [b - a for a, b in zip(before, after, strict=True)] == [2, 1, 3, 2, 3, 2, 4]
+    assert [b - a for a, b in zip(before, after, strict=True)] == [2, 1, 3, 2, 1, 3, 2, 4]
     assert "/some/path" not in http.get("/metrics").text
