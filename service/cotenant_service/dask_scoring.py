@@ -15,8 +15,8 @@ from cotenant import CotenantError, InputError, Predictor
 from cotenant.engine.engine import Engine
 from cotenant.extras import needs_extra
 from cotenant.predictor import engine_of
-from cotenant.scoring.answers import Answers
 from cotenant.scoring.passes import Result, Task
+from cotenant.scoring.scorer import Scorer
 
 with needs_extra("dask", "Scoring on Dask"):
     from distributed import Client, KilledWorker
@@ -27,7 +27,7 @@ _POLL_S = 1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PredictorSpec:
     """How a worker makes the client's predictor."""
 
     bundle: Path | None
@@ -37,39 +37,39 @@ class Recipe:
 
 
 @lru_cache(maxsize=2)
-def _engine(recipe: Recipe) -> Engine:
-    predictor = Predictor(recipe.bundle, gpu_catalog=recipe.gpu_catalog)
+def _engine(spec: PredictorSpec) -> Engine:
+    predictor = Predictor(spec.bundle, gpu_catalog=spec.gpu_catalog)
     version = predictor.bundle().version
-    if version != recipe.bundle_version:
+    if version != spec.bundle_version:
         raise CotenantError(
-            f"A worker has the bundle {version}, and this machine {recipe.bundle_version}. "
+            f"A worker has the bundle {version}, and this machine {spec.bundle_version}. "
             "Install the same Cotenant everywhere, or share one bundle with --bundle."
         )
     return engine_of(predictor)
 
 
-class _Call(Generic[Result]):
+class _WorkerTask(Generic[Result]):
     """One opaque object, since Dask would search a plain call's arguments for other tasks."""
 
-    def __init__(self, task: Task[Result], recipe: Recipe) -> None:
-        self._task, self._recipe = task, recipe
+    def __init__(self, task: Task[Result], spec: PredictorSpec) -> None:
+        self._task, self._spec = task, spec
 
     def __call__(self) -> list[Result]:
-        return list(self._task(Answers(_engine(self._recipe))))
+        return list(self._task(Scorer(_engine(self._spec))))
 
 
 class DaskRunner:
-    def __init__(self, client: Any, recipe: Recipe) -> None:
-        self._client, self._recipe = client, recipe
+    def __init__(self, client: Any, spec: PredictorSpec) -> None:
+        self._client, self._spec = client, spec
 
     def run(self, tasks: Iterable[Task[Result]]) -> Iterator[Result]:
         """Only a few tasks for each thread are in flight, so that finished results do not pile up."""
         waiting: deque[Any] = deque()
         for number, task in enumerate(tasks):
             with warnings.catch_warnings():
-                # A part's plan goes with its task: scattered data would be lost with a worker.
+                # A part's index goes with its task: scattered data would be lost with a worker.
                 warnings.filterwarnings("ignore", "Sending large graph")
-                call = _Call(task, self._recipe)
+                call = _WorkerTask(task, self._spec)
                 waiting.append(self._client.submit(call, pure=False, priority=-number))
             while len(waiting) > 2 * self._threads():
                 yield from self._result(waiting.popleft())
@@ -116,7 +116,7 @@ class DaskRunner:
 def dask_runner(
     address: str, predictor: Predictor, *, bundle: Path | None, gpu_catalog: Path | None
 ) -> Iterator[DaskRunner]:
-    recipe = Recipe(
+    spec = PredictorSpec(
         bundle and bundle.absolute(),
         predictor.bundle().version,
         gpu_catalog and gpu_catalog.absolute(),
@@ -129,6 +129,6 @@ def dask_runner(
             f"Cannot reach a Dask scheduler at {address!r}: {error}. Its address looks like tcp://HOST:8786."
         ) from None
     try:
-        yield DaskRunner(client, recipe)
+        yield DaskRunner(client, spec)
     finally:
         client.close()

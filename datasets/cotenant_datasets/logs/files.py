@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cotenant.errors import InputError
-from cotenant.table.formats.text import open_text
+from cotenant.table.io.text import encoding_of, open_text
 from cotenant_datasets.logs import formats
 from cotenant_datasets.logs.formats import smi_query
 from cotenant_datasets.logs.samples import Sample
@@ -18,13 +18,15 @@ from cotenant_datasets.logs.traces import Trace, is_trace, read_trace
 LARGEST_MEMORY_MIB = 2**21
 
 
-def read_log(argument: str, *, columns: str | None, notices: list[str]) -> list[Sample] | Trace:
+def read_log(
+    argument: str, *, columns: str | None, notices: list[str], encoding: str | None = None
+) -> list[Sample] | Trace:
     """`argument` is a path, or `HOST=PATH` to say which machine the log is from."""
     host, _, name = argument.partition("=")
     if not name or Path(argument).exists():
         host, name = "", argument
     path = Path(name)
-    text = _text_of(path)
+    text = _text_of(path, encoding)
     with _in_file(path):
         if is_trace(text):
             return read_trace(text)
@@ -40,10 +42,10 @@ def read_trace_file(path: Path) -> Trace:
         return read_trace(text)
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path, encoding: str | None = None) -> str:
     if not path.is_file():
         raise InputError(f"The log {path} {'is not a file' if path.exists() else 'does not exist'}.")
-    with open_text(path) as file:
+    with open_text(path, encoding or encoding_of(path)) as file:
         # A log that was rotated while open starts with zero bytes.
         return file.read().replace("\0", "").replace("\ufeff", "").replace("\u00a0", " ")
 

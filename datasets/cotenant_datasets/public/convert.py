@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cotenant.recording.graph_files import graphs_folder
-from cotenant.table.formats.writers import format_of
+from cotenant.table.io.saving import format_of
 from cotenant.table.runs import Run
 from cotenant.table.writing import write_runs
 from cotenant_datasets.public.graphs import file_stem, fill_cache, is_in_zoo, save_graph

@@ -20,11 +20,11 @@ from cotenant.recording import devices, nvml, settings
 from cotenant.recording.attribution import with_usage
 from cotenant.recording.graph_files import save_beside
 from cotenant.recording.monitor import Monitor, usage_in
-from cotenant.recording.steps import Call, Shapes, Step, joined, shapes_of, steady, without_data
+from cotenant.recording.steps import ModelInputs, Shapes, TimedStep, joined, shapes_of, steady, without_data
 from cotenant.schemas.request import Job, Precision
-from cotenant.table.formats.writers import format_of
+from cotenant.table.io.opening import open_table
+from cotenant.table.io.saving import format_of
 from cotenant.table.runs import Row, Run
-from cotenant.table.source import open_table
 from cotenant.table.writing import append_runs
 
 FEWEST_STEPS, MOST_STEPS = 5, 20_000
@@ -68,8 +68,8 @@ class Recorder:
             _warn("nothing is recorded, because the job runs on several devices. Record a run on one GPU.")
             return
         self._steps_seen = 0
-        self._steps: list[Step] = []
-        self._examples: dict[Shapes, Call] = {}
+        self._steps: list[TimedStep] = []
+        self._examples: dict[Shapes, ModelInputs] = {}
         self._monitor: Monitor | None = None
         self._precision: Precision = "fp32"
         self._is_training = False
@@ -136,7 +136,7 @@ class Recorder:
         mark = self._timeline.mark()
         if self._steps:
             self._steps[-1].end = mark
-        self._steps.append(Step(mark))
+        self._steps.append(TimedStep(mark))
         is_time = len(self._steps) > FEWEST_STEPS and time.monotonic() - self._begun_s >= self._measure_s
         if is_time or len(self._steps) > MOST_STEPS:
             self._finish()

@@ -8,12 +8,12 @@ import torch
 
 from cotenant.graphs.pytorch.nested import map_tensors, tensors_in
 
-Call = tuple[tuple[Any, ...], dict[str, Any]]
+ModelInputs = tuple[tuple[Any, ...], dict[str, Any]]
 Shapes = tuple[tuple[int, ...], ...]
 
 
 @dataclass
-class Step:
+class TimedStep:
     start: Any
     """A mark of the `Timeline`, as is `end`."""
     end: Any = None
@@ -28,11 +28,11 @@ class Step:
         return len(self.calls), min((shapes[0][0] for shapes in self.calls), default=0)
 
 
-def shapes_of(call: Call) -> Shapes:
+def shapes_of(call: ModelInputs) -> Shapes:
     return tuple(tuple(tensor.shape) for tensor in tensors_in(call) if tensor.ndim)
 
 
-def without_data(call: Call) -> Call:
+def without_data(call: ModelInputs) -> ModelInputs:
     """An example that holds no batch on the GPU. Models branch on ids and masks, so those stay."""
 
     def light(tensor: torch.Tensor) -> torch.Tensor:
@@ -40,11 +40,11 @@ def without_data(call: Call) -> Call:
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
         return tensor.detach().cpu()
 
-    example: Call = map_tensors(light, call)
+    example: ModelInputs = map_tensors(light, call)
     return example
 
 
-def steady(steps: list[Step]) -> list[Step]:
+def steady(steps: list[TimedStep]) -> list[TimedStep]:
     """Without evaluation passes, the short last batch of an epoch, and updates that a scaler skipped."""
     clean = [step for step in steps if step.calls and not step.is_interrupted]
     usual = Counter(step.pattern for step in clean).most_common(1)

@@ -1,5 +1,6 @@
 """Scoring whole tables.
 
-A run's rows may lie anywhere, so a table is read twice. `index` reduces each row to a few integers, `plan`
-groups them into runs, and `answers` predicts for each batch of the second reading from its slice of the plan.
+A run's rows may lie anywhere, so `passes` reads a table twice. First `rows` reduces each row to a few
+integers, and `index` groups them into runs. Then `scorer` predicts for each batch from its slice of that,
+and `columns` lays the answers out.
 """

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cotenant.table.grouping import Integers
+
 Codes = NDArray[np.int32]
-Integers = NDArray[np.int32] | NDArray[np.int64]
 Value = TypeVar("Value", bound=Hashable)
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cotenant.table.columns import COLUMNS
-from cotenant.table.source import Source
+from cotenant.table.io.opening import OpenTable
 
 _WHOLE = r"-?(?:0|[1-9]\d{0,14})"
 _EXPONENT = r"(?:[eE][+-]?\d{1,2})?"
@@ -17,9 +17,9 @@ _FORMS = {
 _OWN_FORMS = _FORMS | {pa.float64(): rf"^{_WHOLE}(?:\.(?:\d*[1-9]|0){_EXPONENT})?$"}
 
 
-def narrowest_types(source: Source) -> dict[str, pa.DataType]:
+def narrowest_types(source: OpenTable) -> dict[str, pa.DataType]:
     """The columns in which every cell is a plain integer, number or boolean."""
-    columns = {path[0]: COLUMNS[name] for name, path in source.layout.header.paths.items()}
+    columns = {path[0]: COLUMNS[name] for name, path in source.reader.header.paths.items()}
     forms = {
         name: dict(_FORMS if name in columns else _OWN_FORMS)
         for name in source.schema.names
@@ -32,7 +32,7 @@ def narrowest_types(source: Source) -> dict[str, pa.DataType]:
             if len(cells):
                 filled.add(name)
                 for kind, form in list(possible.items()):
-                    is_doubtful = kind == pa.float64() and not source.layout.marks.get(".")
-                    if is_doubtful or not pc.all(pc.match_substring_regex(cells, form)).as_py():
+                    is_ambiguous = kind == pa.float64() and not source.reader.marks.get(".")
+                    if is_ambiguous or not pc.all(pc.match_substring_regex(cells, form)).as_py():
                         del possible[kind]
     return {name: next(iter(forms[name])) for name in filled if forms[name]}

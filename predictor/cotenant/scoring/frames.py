@@ -11,9 +11,9 @@ from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.scoring.output import scored_schema
 from cotenant.scoring.pairs import all_pairs as make_pairs
-from cotenant.scoring.passes import LocalRunner, Planned, score_part
+from cotenant.scoring.passes import IndexedTable, LocalRunner, score_part
 from cotenant.table.header import FIELD_OF_KEY, is_group, is_score, key
-from cotenant.table.source import open_table
+from cotenant.table.io.opening import open_table
 
 
 def score_frame(engine: Engine, frame: Any, *, all_pairs: bool = False) -> Any:
@@ -36,15 +36,15 @@ def score_frame(engine: Engine, frame: Any, *, all_pairs: bool = False) -> Any:
 
 def _score(engine: Engine, table: pa.Table, *, all_pairs: bool) -> pa.Table:
     source = open_table(table)
-    notices = source.layout.header.warnings()
+    notices = source.reader.header.warnings()
     if all_pairs:
         pairs = make_pairs(source, engine.catalog)
         source, notices = pairs.source, notices + pairs.notices
     runner, schema = LocalRunner(engine), scored_schema(source)
-    planned = Planned(source, runner, lambda _: None)
-    for notice in notices + planned.notices:
+    indexed = IndexedTable(source, runner, lambda _: None)
+    for notice in notices + indexed.notices:
         warnings.warn(notice, stacklevel=4)
-    results = runner.run(partial(score_part, *part, schema) for part in planned.parts())
+    results = runner.run(partial(score_part, *part, schema) for part in indexed.parts())
     return pa.Table.from_batches([batch for batch, _ in results], schema)
 
 

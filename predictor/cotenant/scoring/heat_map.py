@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cotenant.errors import InputError
 from cotenant.files import atomic_path
 from cotenant.scoring.pairs import Pairs
-from cotenant.table.source import open_table
+from cotenant.table.io.opening import open_table
 
 _FORMATS = (".png", ".svg", ".pdf")
 _MOST_WITH_FIGURES = 20

@@ -1,133 +1,101 @@
-"""The first reading: each row's inputs as a few integers."""
+"""Which rows share a GPU, for a whole table, in about 30 bytes a row."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from cotenant.schemas.jobs import SCHEDULING_FIELDS
-from cotenant.schemas.request import Device, Job
-from cotenant.scoring.codes import Codes, Integers, Vocabulary, distinct
-from cotenant.table.cells import Cells, clean_text, encode_cells
-from cotenant.table.columns import COLUMNS
-from cotenant.table.formats.part import Batch, Part
-from cotenant.table.source import Layout
-
-Fields = tuple[tuple[str, Hashable], ...]
-"""A row's filled cells, by column."""
-
-BACKGROUND = ("background_memory_mib", "background_utilization_pct")
-# These change no prediction and may differ in every row, so they must not make jobs distinct.
-_ONLY_CHECKED = sorted(SCHEDULING_FIELDS - {"id"})
+from cotenant.scoring.codes import Codes, Vocabulary, distinct
+from cotenant.scoring.rows import CodedBatch, CodedRows, Fields
+from cotenant.table.grouping import TOO_MANY_JOBS, Grouping, Integers, group_rows, site_warnings
 
 
 @dataclass(frozen=True)
-class Rows:
-    job: Codes
-    """For each row, an index into `jobs`; and likewise for the next two."""
-    device: Codes
-    fault: Codes
-    number: NDArray[np.uint32]
-    """As messages name the row."""
-    background: NDArray[np.float64]
-    """[rows, 2] with NaN for empty cells, or [rows, 0] for a table without such columns."""
-    jobs: Sequence[Fields]
-    devices: Sequence[Fields]
-    faults: Sequence[str | None]
-    """`None` comes first."""
+class RunIndex:
+    rows: CodedRows
+    """Ordered by run, and within a run as in the table."""
+    run: Codes
+    """For each of `rows`."""
+    starts: Integers
+    """Where each run begins in `rows`, and at last where the last one ends."""
+    wanted: Codes
+    """For each row to be scored, in the table's order, its place in `rows`."""
 
     def __len__(self) -> int:
-        return len(self.job)
+        return len(self.wanted)
 
-    def take(self, rows: Integers) -> Self:
-        """These rows, with only the jobs and faults that they use."""
-        job, fault = self.job[rows], np.append(np.int32(0), self.fault[rows])
-        job_codes, job_examples = distinct([job], len(job))
-        fault_codes, fault_examples = distinct([fault], len(fault))
-        return replace(
-            self,
-            job=job_codes,
-            device=self.device[rows],
-            fault=fault_codes[1:],
-            number=self.number[rows],
-            background=self.background[rows],
-            jobs=[self.jobs[code] for code in job[job_examples].tolist()],
-            faults=[self.faults[code] for code in fault[fault_examples].tolist()],
+    def slice(self, start: int, stop: int) -> Self:
+        """The index for these rows alone. It has the rest of their runs, wherever in the table those are."""
+        wanted = self.wanted[start:stop]
+        touched, examples = distinct([self.run[wanted]], len(wanted))
+        runs = self.run[wanted[examples]]
+        sizes = self.starts[runs + 1] - self.starts[runs]
+        starts = np.append(0, np.cumsum(sizes))
+        shift = self.starts[runs] - starts[:-1]
+        run = np.repeat(np.arange(len(runs), dtype=np.int32), sizes)
+        rows = self.rows.take(np.arange(len(run)) + shift[run])
+        return type(self)(rows, run, starts, (wanted - shift[touched]).astype(np.int32))
+
+
+class RunIndexer:
+    """Gathers the indexed batches of a table, in order."""
+
+    def __init__(self, table: str) -> None:
+        self._table = table
+        self._jobs, self._devices = Vocabulary[Fields](), Vocabulary[Fields]()
+        self._faults = Vocabulary[str | None]([None])
+        self._columns: dict[str, list[np.ndarray]] = {}
+        self._run_ids: list[pa.Array] = []
+        self._run_id_count = 0
+        self.notices: list[str] = []
+
+    def add(self, batch: CodedBatch) -> None:
+        rows = batch.rows
+        columns: dict[str, np.ndarray] = {
+            "job": self._jobs.codes(rows.jobs)[rows.job],
+            "device": self._devices.codes(rows.devices)[rows.device],
+            "fault": self._faults.codes(rows.faults)[rows.fault],
+            "number": rows.number,
+            "background": rows.background,
+            "run_id": np.where(batch.run < 0, np.int32(-1), batch.run + np.int32(self._run_id_count)),
+        }
+        for name, column in columns.items():
+            self._columns.setdefault(name, []).append(column)
+        self._run_ids.append(batch.run_ids.cast(pa.large_string()))
+        self._run_id_count += len(batch.run_ids)
+
+    def finish(self) -> RunIndex:
+        """Each array is let go as soon as it is used: at this step memory is at its peak."""
+        if not self._columns:
+            none = np.empty(0, dtype=np.int32)
+            rows = CodedRows(none, none, none, none.astype(np.uint32), np.empty((0, 0)), [], [], [None])
+            return RunIndex(rows, none, np.zeros(1, dtype=np.int32), none)
+        order, is_first, too_many = self._grouping()
+        columns = {name: np.concatenate(self._columns.pop(name))[order] for name in list(self._columns)}
+        if too_many.any():
+            # Each of its rows then stands alone, so that no slice has to hold a huge run.
+            columns["fault"][too_many] = self._faults.code(f"run_id: {TOO_MANY_JOBS}")
+            is_first |= too_many
+        wanted = np.empty_like(order)
+        wanted[order] = np.arange(len(order), dtype=np.int32)
+        rows = CodedRows(
+            **columns, jobs=self._jobs.values(), devices=self._devices.values(), faults=self._faults.values()
         )
+        starts = np.append(np.flatnonzero(is_first), len(order)).astype(np.int32)
+        return RunIndex(rows, np.cumsum(is_first, dtype=np.int32) - np.int32(1), starts, wanted)
 
-
-@dataclass(frozen=True)
-class Indexed:
-    """One batch."""
-
-    part: int
-    rows: Rows
-    run: Codes
-    """For each row, an index into `run_ids`, or -1 for a job that is alone."""
-    run_ids: pa.Array
-
-
-def index_part(number: int, part: Part, layout: Layout) -> Iterator[Indexed]:
-    names = [name for name in layout.fields() if COLUMNS[name].owner in (Job, Device) and name != "id"]
-    paths = layout.header.paths
-    for batch in part.batches(list({paths[name][0]: None for name in [*names, "run_id"] if name in paths})):
-        rows = _rows(batch, {name: layout.cells(batch, name) for name in names})
-        yield Indexed(number, rows, *_run_ids(layout.raw(batch, "run_id")))
-
-
-def _run_ids(cells: pa.Array) -> tuple[Codes, pa.Array]:
-    codes, spellings = encode_cells(cells)
-    run_ids = clean_text(spellings)
-    is_id = np.asarray(run_ids.is_valid())
-    places = np.where(is_id, np.cumsum(is_id) - 1, -1).astype(np.int32)
-    return places[codes], run_ids.drop_null()
-
-
-def _rows(batch: Batch, cells: dict[str, Cells]) -> Rows:
-    count = len(batch.cells)
-    inputs = {name: column for name, column in cells.items() if name not in (*BACKGROUND, *_ONLY_CHECKED)}
-    job, jobs = _combinations({name: inputs[name] for name in inputs if COLUMNS[name].owner is Job}, count)
-    device, devices = _combinations(
-        {name: inputs[name] for name in inputs if COLUMNS[name].owner is Device}, count
-    )
-    background = np.full((count, 2 if cells.keys() & BACKGROUND else 0), np.nan)
-    for position, name in enumerate(BACKGROUND):
-        if name in cells:
-            background[:, position] = cells[name].numbers()
-    fault, faults = _faults(batch, {name: column for name, column in cells.items() if column.faults})
-    return Rows(job, device, fault, batch.numbers.astype(np.uint32), background, jobs, devices, faults)
-
-
-def _combinations(cells: dict[str, Cells], count: int) -> tuple[Codes, list[Fields]]:
-    codes, examples = distinct((column.codes for column in cells.values()), count)
-    columns = []
-    for name, column in cells.items():
-        pairs = [
-            None if value is None else (name, tuple(value) if isinstance(value, list) else value)
-            for value in column.values
-        ]
-        columns.append([pairs[code] for code in column.codes[examples].tolist()])
-    return codes, [tuple(filter(None, row)) for row in zip(*columns, strict=True)]
-
-
-def _faults(batch: Batch, cells: dict[str, Cells]) -> tuple[Codes, list[str | None]]:
-    """One message for each row, which names every faulty cell of it."""
-    faulty = [
-        np.where(np.isin(column.codes, list(column.faults)), column.codes + 1, 0) for column in cells.values()
-    ]
-    combination, examples = distinct(faulty, len(batch.cells))
-    faults = Vocabulary[str | None]([None])
-    fault = faults.codes(
-        " ".join(
-            f"{name}: {cause}"
-            for name, column in cells.items()
-            if (cause := column.faults.get(int(column.codes[row])))
-        )
-        or None
-        for row in examples
-    )[combination]
-    fault[list(batch.faults)] = faults.codes(batch.faults.values())
-    return fault, faults.values()
+    def _grouping(self) -> Grouping:
+        encoded = pa.chunked_array(self._run_ids).dictionary_encode()
+        codes = np.concatenate([*(chunk.indices.to_numpy() for chunk in encoded.chunks), [np.int32(-1)]])
+        del encoded
+        self._run_ids.clear()
+        pa.default_memory_pool().release_unused()
+        run_id = codes[np.concatenate(self._columns.pop("run_id"))]
+        sites = Vocabulary[Any]([None])
+        site_of_device = sites.codes(
+            dict(device).get("site") for device in self._devices.values()
+        ) - np.int32(1)
+        site = site_of_device[np.concatenate(self._columns["device"])]
+        self.notices += site_warnings(self._table, sites.values()[1:], site, run_id)
+        return group_rows(site, run_id)

@@ -10,22 +10,23 @@ from pathlib import Path
 import pyarrow as pa
 
 from cotenant.errors import InputError
-from cotenant.scoring.passes import Advance, Planned, Runner, score_part, write_part
-from cotenant.scoring.summary import Summary
-from cotenant.table.columns import PLACED_QUANTITIES, SCORE_COLUMNS
-from cotenant.table.formats.writers import format_of, write_batches, write_parquet
+from cotenant.schemas.reply import PLACED_ESTIMATES
+from cotenant.scoring.passes import Advance, IndexedTable, Runner, score_part, write_part
+from cotenant.scoring.tally import ScoreTally
+from cotenant.table.columns import SCORE_COLUMNS
 from cotenant.table.header import is_score
-from cotenant.table.source import Source
+from cotenant.table.io.opening import OpenTable
+from cotenant.table.io.saving import format_of, write_batches, write_parquet
 
 _PART_NAME = "scores-{:05}.parquet"
 _OWN_FILE = re.compile(r"scores-\d+\.parquet")
 
 
-def scored_schema(source: Source, types: Mapping[str, pa.DataType] | None = None) -> pa.Schema:
+def scored_schema(source: OpenTable, types: Mapping[str, pa.DataType] | None = None) -> pa.Schema:
     """The table's columns, some with other `types`, and the scores in place of any earlier ones."""
     kept = [field for field in source.schema if not is_score(field.name)]
     kept = [field.with_type((types or {}).get(field.name, field.type)) for field in kept]
-    unused = () if "placement" in source.layout.header.paths else PLACED_QUANTITIES
+    unused = () if "placement" in source.reader.header.paths else PLACED_ESTIMATES
     scores = [
         item for item in SCORE_COLUMNS.items() if not item[0].removeprefix("predicted_").startswith(unused)
     ]
@@ -55,37 +56,39 @@ def check_output(out: Path, table: Path) -> str:
     return "parquet"
 
 
-def write_scores(planned: Planned, schema: pa.Schema, out: Path, runner: Runner, advance: Advance) -> Summary:
-    summary = Summary()
+def write_scores(
+    indexed: IndexedTable, schema: pa.Schema, out: Path, runner: Runner, advance: Advance
+) -> ScoreTally:
+    tally = ScoreTally()
 
-    def count(done: Summary) -> None:
-        summary.add(done)
+    def count(done: ScoreTally) -> None:
+        tally.add(done)
         advance(done.rows)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch, done in runner.run(partial(score_part, *part, schema) for part in planned.parts()):
+        for batch, done in runner.run(partial(score_part, *part, schema) for part in indexed.parts()):
             yield batch
             count(done)
 
     if not is_folder(out):
         write_batches(out, schema, batches())
-        return summary
+        return tally
     out = out.resolve()
     scratch = out.with_name(f".{out.name}.{uuid.uuid4().hex}.partial")
     scratch.mkdir()
     try:
         tasks = (
             partial(write_part, scratch / _PART_NAME.format(number), *part, schema)
-            for number, part in enumerate(planned.parts())
+            for number, part in enumerate(indexed.parts())
         )
         for done in runner.run(tasks):
             count(done)
-        if not planned.rows:
+        if not indexed.rows:
             write_parquet(scratch / _PART_NAME.format(0), schema, [])
         _publish(scratch, out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    return summary
+    return tally
 
 
 def _publish(scratch: Path, out: Path) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,10 @@ from cotenant.errors import InputError
 from cotenant.gpus.catalog import Catalog
 from cotenant.scoring.codes import Codes, Vocabulary
 from cotenant.table.columns import COLUMNS, RowFacts, RunFacts
-from cotenant.table.formats.part import BATCH_ROWS, Batch
+from cotenant.table.grouping import card_name
 from cotenant.table.header import Header, distinct_headings, is_score, key
-from cotenant.table.source import Source
+from cotenant.table.io.batch import BATCH_ROWS, Batch
+from cotenant.table.io.opening import OpenTable
 
 MAX_LISTED_JOBS = 5000
 _PAIRS_PER_PART = 2 * BATCH_ROWS
@@ -54,14 +54,14 @@ class PairsPart:
 
 @dataclass(frozen=True)
 class Pairs:
-    source: Source
+    source: OpenTable
     names: list[str]
     pairs: Codes
     """[pairs, 2], in the order of the table's rows."""
     notices: list[str]
 
 
-def all_pairs(source: Source, catalog: Catalog) -> Pairs:
+def all_pairs(source: OpenTable, catalog: Catalog) -> Pairs:
     """Each job with each that is listed for the same device, a copy of itself included."""
     jobs = _whole(source)
     values = {
@@ -70,12 +70,12 @@ def all_pairs(source: Source, catalog: Catalog) -> Pairs:
     names = _names(values)
     devices = zip(values["gpu"], values["sharing"], values["site"], strict=True)
     device = Vocabulary[tuple[Any, ...]]().codes(
-        (_card(gpu, catalog), sharing or "time_slice", site) for gpu, sharing, site in devices
+        (gpu and card_name(catalog, gpu), sharing or "time_slice", site) for gpu, sharing, site in devices
     )
     pairs = np.argwhere(np.triu(device[:, None] == device)).astype(np.int32)
 
     # What was measured on a listed job was not measured on a pair, and must not pass for it in training.
-    paths = source.layout.header.paths
+    paths = source.reader.header.paths
     stale = {path[0] for name, path in paths.items() if COLUMNS[name].owner in (RowFacts, RunFacts)}
     kept = [
         field for field in jobs.cells.schema if not is_score(field.name) and (field.name,) != paths.get("id")
@@ -90,7 +90,7 @@ def all_pairs(source: Source, catalog: Catalog) -> Pairs:
         pa.array(values["batch_size"], pa.int64()),
     ]
     # The defaults are written out, so that the pairs are a whole table by themselves.
-    absent = {name: value for name, value in source.layout.defaults.items() if name not in paths}
+    absent = {name: value for name, value in source.reader.defaults.items() if name not in paths}
     added += [pa.repeat(value, len(names)) for value in absent.values()]
     fields = [pa.field(name, column.type) for name, column in zip([*_ADDED, *absent], added, strict=True)]
     fields += [field.with_name(name) for field, name in zip(kept, distinct_headings(headings), strict=True)]
@@ -102,14 +102,14 @@ def all_pairs(source: Source, catalog: Catalog) -> Pairs:
         PairsPart(replace(jobs, cells=cells), pairs[start : start + _PAIRS_PER_PART], start)
         for start in range(0, len(pairs), _PAIRS_PER_PART)
     ]
-    layout = replace(source.layout, header=Header(cells.schema, table=source.name))
+    reader = replace(source.reader, header=Header(cells.schema, table=source.name))
     notices = []
     if device.max() > 0:
         notices.append(f"{source.name}: jobs are paired only where their gpu, sharing and site are the same.")
-    return Pairs(Source(source.name, cells.schema, parts, layout), names, pairs, notices)
+    return Pairs(OpenTable(source.name, cells.schema, parts, reader), names, pairs, notices)
 
 
-def _whole(source: Source) -> Batch:
+def _whole(source: OpenTable) -> Batch:
     batches, count = [], 0
     faults: dict[int, str] = {}
     for batch in source.batches():
@@ -137,8 +137,8 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
-def _values(source: Source, jobs: Batch, name: str) -> list[Any]:
-    cells = source.layout.cells(jobs, name)
+def _values(source: OpenTable, jobs: Batch, name: str) -> list[Any]:
+    cells = source.reader.cells(jobs, name)
     return [cells.values[code] for code in cells.codes]
 
 
@@ -154,9 +154,3 @@ def _names(values: dict[str, list[Any]]) -> list[str]:
 
 def _short(model: str | None) -> str | None:
     return Path(model).name if model and Path(model).is_absolute() else model
-
-
-def _card(gpu: str | None, catalog: Catalog) -> str | None:
-    with suppress(InputError):
-        return gpu and catalog.resolve(gpu).name
-    return gpu

@@ -11,16 +11,16 @@ import pyarrow as pa
 from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.files import atomic_path
-from cotenant.scoring.answers import Answers
-from cotenant.scoring.index import Indexed, index_part
-from cotenant.scoring.plan import Plan, Planner
-from cotenant.scoring.summary import Summary
-from cotenant.table.formats.part import Part
-from cotenant.table.formats.writers import write_parquet
-from cotenant.table.source import Layout, Source
+from cotenant.scoring.index import RunIndex, RunIndexer
+from cotenant.scoring.rows import CodedBatch, code_rows
+from cotenant.scoring.scorer import Scorer
+from cotenant.scoring.tally import ScoreTally
+from cotenant.table.io.batch import Part
+from cotenant.table.io.opening import FieldReader, OpenTable
+from cotenant.table.io.saving import write_parquet
 
 Result = TypeVar("Result")
-Task = Callable[[Answers], Iterator[Result]]
+Task = Callable[[Scorer], Iterator[Result]]
 Advance = Callable[[int], object]
 """Called with the number of rows just done."""
 
@@ -38,74 +38,76 @@ class Runner(Protocol):
 
 class LocalRunner:
     def __init__(self, engine: Engine) -> None:
-        self._answers = Answers(engine)
+        self._scorer = Scorer(engine)
 
     def run(self, tasks: Iterable[Task[Result]]) -> Iterator[Result]:
         for task in tasks:
-            yield from task(self._answers)
+            yield from task(self._scorer)
 
 
-class Planned:
+class IndexedTable:
     """A table after its first reading."""
 
-    def __init__(self, source: Source, runner: Runner, advance: Advance) -> None:
-        planner = Planner(source.name)
+    def __init__(self, source: OpenTable, runner: Runner, advance: Advance) -> None:
+        indexer = RunIndexer(source.name)
         self._parts, self._sizes = source.parts, Counter[int]()
         for batch in runner.run(
-            partial(_index, *numbered, source.layout) for numbered in enumerate(source.parts)
+            partial(_code_rows, *numbered, source.reader) for numbered in enumerate(source.parts)
         ):
             if len(batch.rows):
-                planner.add(batch)
+                indexer.add(batch)
                 self._sizes[batch.part] += len(batch.rows)
                 advance(len(batch.rows))
-        self._plan = planner.finish()
-        self.rows, self.notices = len(self._plan), planner.notices
+        self._index = indexer.finish()
+        self.rows, self.notices = len(self._index), indexer.notices
 
-    def parts(self) -> Iterator[tuple[Part, Plan]]:
-        """Each part that has rows, with its slice of the plan."""
+    def parts(self) -> Iterator[tuple[Part, RunIndex]]:
+        """Each part that has rows, with its slice of the index."""
         start = 0
         for number, size in self._sizes.items():
             yield (
                 self._parts[number],
-                self._plan if size == self.rows else self._plan.slice(start, start + size),
+                self._index if size == self.rows else self._index.slice(start, start + size),
             )
             start += size
 
 
-def _index(number: int, part: Part, layout: Layout, _: Answers) -> Iterator[Indexed]:
-    return index_part(number, part, layout)
+def _code_rows(number: int, part: Part, reader: FieldReader, _: Scorer) -> Iterator[CodedBatch]:
+    return code_rows(number, part, reader)
 
 
 def score_part(
-    part: Part, plan: Plan, schema: pa.Schema, answers: Answers
-) -> Iterator[tuple[pa.RecordBatch, Summary]]:
+    part: Part, index: RunIndex, schema: pa.Schema, scorer: Scorer
+) -> Iterator[tuple[pa.RecordBatch, ScoreTally]]:
     """The part's batches in the output's `schema`: columns of the table, and the scores."""
     start, ahead = 0, pa.record_batch([])
     for batch in part.batches():
         size = len(batch.cells)
-        if start + size > len(plan):
+        if start + size > len(index):
             raise InputError(CHANGED)
         if len(ahead) < size:
-            ahead = answers.predict(plan.slice(start, start + max(size, _ROWS_AHEAD)))
+            ahead = scorer.predict(index.slice(start, start + max(size, _ROWS_AHEAD)))
         scores, ahead = ahead.slice(0, size), ahead.slice(size)
         columns = [
             (scores if name in scores.schema.names else batch.cells).column(name) for name in schema.names
         ]
-        yield pa.record_batch(columns, schema=schema), Summary.of(scores, batch.numbers, answers.warnings)
+        yield pa.record_batch(columns, schema=schema), ScoreTally.of(scores, batch.numbers, scorer.warnings)
         start += size
-    if start < len(plan):
+    if start < len(index):
         raise InputError(CHANGED)
 
 
-def write_part(path: Path, part: Part, plan: Plan, schema: pa.Schema, answers: Answers) -> Iterator[Summary]:
+def write_part(
+    path: Path, part: Part, index: RunIndex, schema: pa.Schema, scorer: Scorer
+) -> Iterator[ScoreTally]:
     """Atomically, so that a task which is run again after its worker died does no harm."""
-    summary = Summary()
+    tally = ScoreTally()
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch, of_batch in score_part(part, plan, schema, answers):
-            summary.add(of_batch)
+        for batch, of_batch in score_part(part, index, schema, scorer):
+            tally.add(of_batch)
             yield batch
 
     with atomic_path(path) as scratch:
         write_parquet(scratch, schema, batches())
-    yield summary
+    yield tally

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from cotenant.errors import quoted, suggestion
 from cotenant.table.columns import Column
-from cotenant.table.formats.text import as_text, unguard
 from cotenant.table.header import key
+from cotenant.table.io.text import as_text, unguard
 from cotenant.table.numbers import Marks, parse_number
 
 _EMPTY = (

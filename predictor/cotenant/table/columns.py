@@ -7,32 +7,37 @@ from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import pyarrow as pa
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, create_model
 
-from cotenant.schemas.base import Percent, Positive, Schema, Text
+from cotenant.schemas.base import Positive, Schema, Text
 from cotenant.schemas.gpu import GpuSpec
+from cotenant.schemas.quantities import QUANTITIES, STEP_TIME, Quantity, Solo
+from cotenant.schemas.reply import DEVICE_ESTIMATES, JOB_ESTIMATES, PLACED_ESTIMATES
 from cotenant.schemas.request import Device, Job
 from cotenant.table.runs import MemoryKind, Status
 
 
-class RunFacts(Schema):
-    """What the table says of a run beside the request."""
-
-    run_id: Text | None = None
-    status: Status = "ok"
-    device_memory_mib: Positive | None = None
-    device_utilization_pct: Percent | None = None
+def _measured(quantity: Quantity) -> Any:
+    """An optional field with the bounds that the quantity has in `solo`."""
+    return Solo.model_fields[quantity.field].rebuild_annotation(), None
 
 
-class RowFacts(Schema):
-    """What was measured on one job, and how."""
+_OF_DEVICE = {quantity.device_field: _measured(quantity) for quantity in QUANTITIES if quantity.device_field}
+_OF_JOB = {quantity.field: _measured(quantity) for quantity in QUANTITIES}
 
-    step_time_ms: Positive | None = None
-    samples_per_s: Positive | None = None
-    memory_mib: Positive | None = None
-    utilization_pct: Percent | None = None
-    memory_kind: MemoryKind = "device"
-    timed_loader: bool = False
+RunFacts = create_model(
+    "RunFacts", __base__=Schema, run_id=(Text | None, None), status=(Status, "ok"), **_OF_DEVICE
+)
+"""What the table says of a run beside the request."""
+RowFacts = create_model(
+    "RowFacts",
+    __base__=Schema,
+    # The rate is another way to give the step time, and its column follows that one.
+    **{STEP_TIME.field: _measured(STEP_TIME), "samples_per_s": (Positive | None, None)} | _OF_JOB,
+    memory_kind=(MemoryKind, "device"),
+    timed_loader=(bool, False),
+)
+"""What was measured on one job, and how."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,26 +103,11 @@ COLUMNS: dict[str, Column] = {
     for column in _flatten(owner, owner, ())
 }
 
-QUANTITIES = (
-    "step_time_ms",
-    "solo_step_time_ms",
-    "slowdown",
-    "samples_per_s",
-    "memory_mib",
-    "utilization_pct",
-    "device_memory_mib",
-    "device_utilization_pct",
-)
-"""What scoring predicts with an interval."""
-PLACED_QUANTITIES = ("sync_time_ms", "scaling_efficiency")
-"""The same, for a table with a `placement` column."""
+GROUP_ESTIMATES = (*JOB_ESTIMATES, *(f"device_{name}" for name in DEVICE_ESTIMATES))
+"""What scoring gives every row with an interval. A table with a `placement` gets `PLACED_ESTIMATES` too."""
 ENDS = ("", "_low", "_high")
 SCORE_COLUMNS = {
-    **{
-        f"predicted_{quantity}{end}": pa.float64()
-        for quantity in QUANTITIES + PLACED_QUANTITIES
-        for end in ENDS
-    },
+    **{f"predicted_{name}{end}": pa.float64() for name in GROUP_ESTIMATES + PLACED_ESTIMATES for end in ENDS},
     "predicted_bottleneck": pa.string(),
     "predicted_fits": pa.bool_(),
     "prediction_warnings": pa.string(),

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 
 from cotenant.errors import quoted
+from cotenant.schemas.quantities import QUANTITIES
 
 Marks = Mapping[str, bool]
 """For `.` and `,`: whether it is the table's decimal mark. A mark is absent when the table does not show."""
@@ -35,6 +36,8 @@ _UNITS: dict[str, dict[str, float]] = {
     "seq_len": {"tokens": 1},
     "image_size": {"px": 1},
     "slowdown": {"x": 1, "\u00d7": 1},
+    # A quantity with no entry above may carry its own unit.
+    **{quantity.field: {quantity.unit.lower(): 1} for quantity in QUANTITIES},
 }
 
 

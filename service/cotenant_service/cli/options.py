@@ -11,3 +11,10 @@ BundleOption = Annotated[
 GpuCatalogOption = Annotated[
     Path | None, typer.Option(envvar="COTENANT_GPU_CATALOG", help="A JSON file of more cards.")
 ]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Of the text files read, such as cp1250. UTF-8, -16, -32 and cp1252 are detected.",
+    ),
+]

@@ -14,12 +14,18 @@ from cotenant_service.simulator.scenario import Arrival, Pool, Scenario
 
 
 def assemble(
-    engine: Engine, pools: list[Pool], trace: list[Arrival], tables: list[Path], *, seats: int
+    engine: Engine,
+    pools: list[Pool],
+    trace: list[Arrival],
+    tables: list[Path],
+    *,
+    seats: int,
+    encoding: str | None = None,
 ) -> tuple[Simulator, list[str]]:
     """With the warnings that the user should see. Raises `InputError`."""
     scenario, warnings, measured = Scenario(pools, trace), [], None
     if tables:
-        reading = read_runs(tables, catalog=engine.catalog)
+        reading = read_runs(tables, catalog=engine.catalog, encoding=encoding)
         if reading.problems:
             warnings.append(f"{len(reading.problems)} rows were left out. The first: {reading.problems[0]}")
         measured = MeasuredSpeeds(reading.runs, scenario)

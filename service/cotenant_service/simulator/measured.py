@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from statistics import median
 
@@ -10,7 +11,7 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.placement.stages import Ints
 from cotenant.schemas.jobs import gpu_count
-from cotenant.schemas.quantities import Solo
+from cotenant.schemas.quantities import QUANTITIES, Solo
 from cotenant.table.runs import Row, Run
 from cotenant_service.simulator.scenario import Pool, Scenario, workload_of
 from cotenant_service.simulator.speeds import Outcome, Speeds
@@ -89,12 +90,15 @@ def _rows(runs: list[Run], workload: str) -> list[Row]:
 
 
 def _as_solo(run: Run) -> Solo:
+    """A job that is alone has the whole device, whose value stands in for its own."""
     (row,) = run.rows
-    return Solo(
-        step_time_ms=row.step_time_ms,
-        memory_mib=(row.memory_mib if row.memory_kind == "device" else None) or run.device_memory_mib,
-        utilization_pct=run.device_utilization_pct if row.utilization_pct is None else row.utilization_pct,
-    )
+    if row.memory_kind != "device":
+        row = replace(row, memory_mib=None)
+    values = {}
+    for quantity in QUANTITIES:
+        own, device = getattr(row, quantity.field), quantity.device_field
+        values[quantity.field] = getattr(run, device) if own is None and device else own
+    return Solo(**values)
 
 
 def _median(*sources: list[float | None]) -> float | None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from cotenant.errors import InputError, quoted
 from cotenant.gpus.catalog import Catalog
 from cotenant.schemas.base import parse
+from cotenant.schemas.jobs import gpu_count
 from cotenant.schemas.request import Device
 from cotenant.table.header import key
+from cotenant.table.io.opening import open_table
 from cotenant.table.numbers import find_marks, parse_number
 from cotenant.table.reading import read_runs
 from cotenant.table.runs import Row, Run
-from cotenant.table.source import open_table
 from cotenant_service.simulator.scenario import Arrival, Pool
 
 MAX_GPUS = 10_000
@@ -22,11 +23,13 @@ _ANY_GPU = "any"
 _LISTED_PROBLEMS = 5
 
 
-class _Table:
+class _StrictTable:
     """Every row must be sound: a simulation without some of its jobs or GPUs answers another question."""
 
-    def __init__(self, path: Path, defaults: Mapping[str, str], own_columns: tuple[str, ...]) -> None:
-        reading = read_runs(path, defaults=defaults)
+    def __init__(
+        self, path: Path, defaults: Mapping[str, str], own_columns: tuple[str, ...], encoding: str | None
+    ) -> None:
+        reading = read_runs(path, defaults=defaults, encoding=encoding)
         if problems := reading.problems:
             more = len(problems) - _LISTED_PROBLEMS
             listed = " ".join(map(str, problems[:_LISTED_PROBLEMS]))
@@ -34,12 +37,12 @@ class _Table:
         self.rows: list[tuple[Run, Row]] = [(run, row) for run in reading.runs for row in run.rows]
         if not self.rows:
             raise InputError(f"{path} has no rows.")
-        layout = open_table(path, defaults=defaults).layout
-        self.warnings = layout.header.warnings()
+        reader = open_table(path, defaults=defaults, encoding=encoding).reader
+        self.warnings = reader.header.warnings()
         self.headings: dict[str, str] = {}
         for name in own_columns:
             # The reader numbers a repeated heading.
-            found = [h.strip() for h in layout.header.other if re.fullmatch(rf"{key(name)}\d*", key(h))]
+            found = [h.strip() for h in reader.header.other if re.fullmatch(rf"{key(name)}\d*", key(h))]
             if len(found) > 1:
                 raise InputError(f"{path} has two columns {name}. Remove or rename one.")
             if found:
@@ -50,7 +53,7 @@ class _Table:
             for name in self.headings
             if isinstance(cell := self.cell(row, name), str)
         ]
-        self._marks = find_marks(texts, semicolons=True) or layout.marks
+        self._marks = find_marks(texts, semicolons=True) or reader.marks
 
     def cell(self, row: Row, name: str) -> object:
         value = row.other.get(self.headings.get(name, ""))
@@ -75,14 +78,14 @@ class _Table:
         return number
 
 
-def read_trace(path: Path, catalog: Catalog) -> tuple[list[Arrival], list[str]]:
+def read_trace(path: Path, catalog: Catalog, encoding: str | None = None) -> tuple[list[Arrival], list[str]]:
     """The jobs, and warnings about the file. Raises `InputError`."""
-    table = _Table(path, {"gpu": _ANY_GPU}, ("arrival_s", "arrival_time", "duration_s"))
+    table = _StrictTable(path, {"gpu": _ANY_GPU}, ("arrival_s", "arrival_time", "duration_s"), encoding)
     if ("arrival_s" in table.headings) == ("arrival_time" in table.headings):
         raise InputError(f"{path} needs one column of arrivals: arrival_s, or arrival_time in ISO 8601.")
     trace = []
     for run, row in table.rows:
-        if sum(row.job.placement or [1]) > 1:
+        if gpu_count(row.job) > 1:
             raise InputError(f"{row.origin}: only jobs of one GPU are simulated. Leave this one out.")
         arrival_s = table.number(row, "arrival_s") if "arrival_s" in table.headings else _time_s(table, row)
         duration_s = table.number(row, "duration_s")
@@ -95,9 +98,9 @@ def read_trace(path: Path, catalog: Catalog) -> tuple[list[Arrival], list[str]]:
     return trace, table.warnings
 
 
-def read_cluster(path: Path, catalog: Catalog) -> tuple[list[Pool], list[str]]:
+def read_cluster(path: Path, catalog: Catalog, encoding: str | None = None) -> tuple[list[Pool], list[str]]:
     """The pools, and warnings about the file. Raises `InputError`."""
-    table = _Table(path, {"model": "unused", "batch_size": "1"}, ("count",))
+    table = _StrictTable(path, {"model": "unused", "batch_size": "1"}, ("count",), encoding)
     if not table.headings:
         raise InputError(f"{path} has no column count. A cluster starts with the line 'gpu,count'.")
     pools = []
@@ -135,7 +138,7 @@ def _card(name: str, origin: str | None, catalog: Catalog) -> str:
         raise InputError(f"{origin}: {error.detail[0]['msg']}") from None
 
 
-def _time_s(table: _Table, row: Row) -> float | None:
+def _time_s(table: _StrictTable, row: Row) -> float | None:
     if (value := table.cell(row, "arrival_time")) is None:
         return None
     try:

@@ -7,7 +7,7 @@ import numpy as np
 from cotenant_service.simulator.replay import History
 
 
-class Summary(NamedTuple):
+class ReplayMetrics(NamedTuple):
     makespan_s: float
     """From the first arrival to the last job's end."""
     mean_completion_s: float
@@ -21,10 +21,10 @@ class Summary(NamedTuple):
     out_of_memory_events: int
 
 
-def summarize(history: History) -> Summary:
+def summarize(history: History) -> ReplayMetrics:
     completion_s, makespan_s = history.finish_s - history.arrival_s, float(history.finish_s.max())
     shares = [(span.end_s - span.start_s) / (history.gpus * makespan_s) for span in history.spans]
-    return Summary(
+    return ReplayMetrics(
         makespan_s=makespan_s,
         mean_completion_s=float(completion_s.mean()),
         p99_completion_s=float(np.percentile(completion_s, 99)),

@@ -8,7 +8,7 @@ from cotenant import InputError, Predictor
 from cotenant.schemas.request import Device, Job
 from cotenant.scoring import pairs, passes
 from cotenant.table.columns import nest
-from cotenant.table.formats import part
+from cotenant.table.io import batch
 
 JOB = {"gpu": "t4", "model": "resnet18", "batch_size": 8}
 ENDS = {"value": "", "low": "_low", "high": "_high"}
@@ -57,7 +57,7 @@ def random_rows(seed):
 
 @pytest.mark.parametrize("batch_rows", [16, 1000])
 def test_scores_equal_predictions_wherever_a_runs_rows_lie(predictor, monkeypatch, batch_rows):
-    monkeypatch.setattr(part, "BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(batch, "BATCH_ROWS", batch_rows)
     monkeypatch.setattr(passes, "_ROWS_AHEAD", 40)
     rows = random_rows(batch_rows)
     scored = predictor.score(table_of(rows)).to_pylist()

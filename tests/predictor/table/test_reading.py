@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cotenant import InputError
 from cotenant.gpus.catalog import Catalog
-from cotenant.table.formats import delimited
+from cotenant.table.io import csv_rows
 from cotenant.table.reading import read_runs
 
 HEADER = "run_id,gpu,model,batch_size,optimizer,step_time_ms,memory_mib,utilization_pct\n"
@@ -209,7 +209,7 @@ def test_tables_do_not_share_runs(read, tmp_path):
 
 @pytest.mark.parametrize("block", [1, 30, 70])
 def test_cells_with_line_breaks_may_straddle_blocks(read, monkeypatch, block):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", block)
     reading = read(
         "gpu,model,batch_size,note\n" + 't4,m,1,"a\nb,""c""\nd"\nt4,m,2,5" disk\n' * 3 + "t4,m,0,\n"
     )

@@ -50,7 +50,7 @@ def test_appended_runs_may_bring_new_columns(tmp_path, suffix):
     for runs in ([], [PLAIN], [FULL], [], [PLAIN]):
         append_runs(runs, path)
     assert read_runs(path).runs == [PLAIN, FULL, PLAIN]
-    assert list(tmp_path.iterdir()) == [path]
+    assert {file.name for file in tmp_path.iterdir()} == {path.name, f".{path.name}.lock"}
 
 
 def test_appending_keeps_the_way_that_a_person_saved_the_file(tmp_path):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cotenant.scoring.answers import Answers
+from cotenant.scoring.scorer import Scorer
 
 TABLE = """run_id,gpu,model,batch_size,zip,note
 a,t4,resnet18,8,007,=1+1
@@ -111,7 +111,7 @@ def test_an_interrupted_scoring_leaves_the_earlier_output(score, tmp_path, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Answers, "predict", interrupt)
+    monkeypatch.setattr(Scorer, "predict", interrupt)
     assert score(TABLE).status == score(TABLE, "folder").status == 130
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.csv"]

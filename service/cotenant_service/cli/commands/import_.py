@@ -37,7 +37,7 @@ def import_logs(
     """Join nvidia-smi, DCGM and PyTorch profiler logs with a list of jobs, into a table to train on."""
     from cotenant.gpus.catalog import Catalog
     from cotenant.recording.graph_files import with_portable_models
-    from cotenant.table.formats.writers import format_of
+    from cotenant.table.io.saving import format_of
     from cotenant.table.writing import write_runs
     from cotenant_datasets.logs.joining import join_logs
 

@@ -47,7 +47,7 @@ def profile(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the plan's runs, and make none.")] = False,
 ) -> None:
     """Run jobs alone and in groups as real processes, and add what was measured to a table."""
-    from cotenant.table.formats.writers import format_of
+    from cotenant.table.io.saving import format_of
     from cotenant_datasets.profiler.bench import open_bench
     from cotenant_datasets.profiler.campaign import Campaign, Selection
     from cotenant_datasets.profiler.plan import read_plan

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cotenant_service.cli.options import BundleOption, GpuCatalogOption
+from cotenant_service.cli.options import BundleOption, EncodingOption, GpuCatalogOption
 
 app = typer.Typer()
 
@@ -35,6 +35,7 @@ def score(
         typer.Option(metavar="ADDRESS", help="Score on this Dask cluster, which shares these files."),
     ] = None,
     gpu_catalog: GpuCatalogOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Predict for every row of a table. Exits with 1 if some rows failed, 2 if nothing was written."""
     from rich.console import Console
@@ -47,9 +48,9 @@ def score(
     from cotenant.scoring import pairs as pairing
     from cotenant.scoring.column_types import narrowest_types
     from cotenant.scoring.output import check_output, scored_schema, write_scores
-    from cotenant.scoring.passes import LocalRunner, Planned, Runner
-    from cotenant.table.formats.delimited import DelimitedFile
-    from cotenant.table.source import open_table
+    from cotenant.scoring.passes import IndexedTable, LocalRunner, Runner
+    from cotenant.table.io.csv import CsvFile
+    from cotenant.table.io.opening import open_table
 
     if heat_map:
         from cotenant.scoring.heat_map import check_picture, draw_heat_map, read_slowdowns
@@ -67,9 +68,9 @@ def score(
     if gpu is not None:
         engine.catalog.resolve(gpu)
 
-    source = open_table(table, defaults=defaults)
-    _say(source.layout.header.notices())
-    is_csv = any(isinstance(part, DelimitedFile) for part in source.parts)
+    source = open_table(table, defaults=defaults, encoding=encoding)
+    _say(source.reader.header.notices())
+    is_csv = any(isinstance(part, CsvFile) for part in source.parts)
     types = narrowest_types(source) if is_csv and out_format not in ("csv", "tsv") else {}
     if all_pairs:
         pairs = pairing.all_pairs(source, engine.catalog)
@@ -94,16 +95,16 @@ def score(
             )
         stack.enter_context(bar)
         reading = bar.add_task("Finding runs", total=None)
-        planned = Planned(source, runner, lambda rows: bar.advance(reading, rows))
-        bar.update(reading, total=planned.rows)
-        scoring = bar.add_task("Scoring", total=planned.rows)
+        indexed = IndexedTable(source, runner, lambda rows: bar.advance(reading, rows))
+        bar.update(reading, total=indexed.rows)
+        scoring = bar.add_task("Scoring", total=indexed.rows)
         schema = scored_schema(source, types)
-        summary = write_scores(planned, schema, out, runner, lambda rows: bar.advance(scoring, rows))
-    _say([*planned.notices, *summary.lines(), f"Wrote {out}."])
+        tally = write_scores(indexed, schema, out, runner, lambda rows: bar.advance(scoring, rows))
+    _say([*indexed.notices, *tally.lines(), f"Wrote {out}."])
     if heat_map:
         draw_heat_map(read_slowdowns(pairs, out), pairs.names, heat_map)
         _say([f"Wrote {heat_map}."])
-    raise typer.Exit(1 if summary.failed else 0)
+    raise typer.Exit(1 if tally.failed else 0)
 
 
 def _say(lines: list[str]) -> None:

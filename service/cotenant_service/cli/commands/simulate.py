@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cotenant_service.cli.options import BundleOption, GpuCatalogOption
+from cotenant_service.cli.options import BundleOption, EncodingOption, GpuCatalogOption
 
 app = typer.Typer()
 
@@ -40,6 +40,7 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="For random packing.")] = 0,
     bundle: BundleOption = None,
     gpu_catalog: GpuCatalogOption = None,
+    encoding: EncodingOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """Replay a trace of jobs on a cluster under each placement policy."""
@@ -63,13 +64,15 @@ def simulate(
         check_picture(timeline)
     policies = [policy_named(name) for name in dict.fromkeys(policy or policy_names())]
     engine = engine_of(Predictor(bundle, gpu_catalog=gpu_catalog))
-    arrivals, warnings = reading.read_trace(trace, engine.catalog)
+    arrivals, warnings = reading.read_trace(trace, engine.catalog, encoding)
     if cluster:
-        pools, more = reading.read_cluster(cluster, engine.catalog)
+        pools, more = reading.read_cluster(cluster, engine.catalog, encoding)
         warnings += more
     else:
         pools = reading.pools_from_flags(gpus or [], sharing or "time_slice", site, engine.catalog)
-    simulator, more = assemble(engine, pools, arrivals, measured or [], seats=max_jobs_per_gpu)
+    simulator, more = assemble(
+        engine, pools, arrivals, measured or [], seats=max_jobs_per_gpu, encoding=encoding
+    )
     warnings += more
     for warning in warnings:
         print("".join(c if c.isprintable() else " " for c in warning), file=sys.stderr)

@@ -1,6 +1,7 @@
-"""Reading JSON Lines, or one JSON array of rows. Rows may differ in their keys and in their values' types."""
+"""JSON Lines, or one JSON array of rows. Rows may differ in their keys and in their values' types."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,9 +15,9 @@ import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from cotenant.errors import InputError
-from cotenant.table.formats.part import Batch
-from cotenant.table.formats.text import COMMENTS, open_text
 from cotenant.table.header import is_group
+from cotenant.table.io.batch import Batch
+from cotenant.table.io.text import COMMENTS, as_text, is_number, joined, open_text
 
 _BATCH_ROWS = 2**15
 _MAX_KEYS = 2000
@@ -49,14 +50,15 @@ def plain(array: pa.Array, field: pa.Field) -> pa.Array:
 @dataclass(frozen=True)
 class JsonFile:
     path: Path
+    encoding: str
     schema: pa.Schema
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, encoding: str) -> Self:
         """Reads the whole file once, since its last row may bring a new key or type."""
         types: dict[str, set[type]] = {}
         fault = None
-        for _, records, faults in _blocks(path):
+        for _, records, faults in _blocks(path, encoding):
             fault = fault or next(iter(faults.values()), None)
             names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, records)) for name in keys)
             if len(names.keys() | types.keys()) > _MAX_KEYS:
@@ -77,11 +79,11 @@ class JsonFile:
             pa.field(name, kind) if kind else pa.field(name, pa.string(), metadata=_HOLDS_JSON)
             for name, kind in kinds.items()
         ]
-        return cls(path, pa.schema(fields))
+        return cls(path, encoding, pa.schema(fields))
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:
         schema = pa.schema([field for field in self.schema if columns is None or field.name in columns])
-        for numbers, records, faults in _blocks(self.path):
+        for numbers, records, faults in _blocks(self.path, self.encoding):
             arrays = []
             for field in schema:
                 name = field.name
@@ -93,9 +95,28 @@ class JsonFile:
                 arrays.append(pa.array(values, field.type))
             yield Batch(pa.record_batch(arrays, schema=schema), np.array(numbers), faults)
 
+    def text_with(self, batch: pa.RecordBatch) -> str:
+        """The file with these rows after its own."""
+        with open_text(self.path, self.encoding) as file:
+            earlier = file.read()
+        if _is_array(earlier):
+            raise InputError(
+                f"{self.path} is one JSON array. To add rows, save it with one object on each line."
+            )
+        return earlier.rstrip("\n") + "\n" + json_lines(batch).decode()
 
-def _blocks(path: Path) -> Iterator[tuple[list[int], list[dict[str, Any]], dict[int, str]]]:
-    rows = _rows(path)
+
+def is_json(head: str) -> bool:
+    """Whether a file that starts so is JSON, perhaps under titles."""
+    return bool(re.match(r"[\s\ufeff]*(\{|\[\s*[{\]])", head) or re.search(r'^\{"', head, re.MULTILINE))
+
+
+def _is_array(head: str) -> bool:
+    return bool(re.match(r"[\s\ufeff]*\[", head))
+
+
+def _blocks(path: Path, encoding: str) -> Iterator[tuple[list[int], list[dict[str, Any]], dict[int, str]]]:
+    rows = _rows(path, encoding)
     while block := list(islice(rows, _BATCH_ROWS)):
         faults = {index: row for index, (_, row) in enumerate(block) if isinstance(row, str)}
         records = [{} if isinstance(row, str) else row for _, row in block]
@@ -108,14 +129,14 @@ def _blocks(path: Path) -> Iterator[tuple[list[int], list[dict[str, Any]], dict[
         yield [number for number, _ in block], records, faults
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any] | str]]:
+def _rows(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Each row's number, with its object or with why it is none."""
-    with open_text(path) as file:
-        is_array = file.read(4096).lstrip().startswith("[")
+    with open_text(path, encoding) as file:
+        is_array = _is_array(file.read(4096))
         file.seek(0)
         if is_array:
             try:
-                items = from_json(file.read())
+                items = from_json(file.read().lstrip("\ufeff"))
             except ValueError as error:
                 raise InputError(f"{path} is not valid JSON: {error}.") from None
             yield from ((number, _as_row(item)) for number, item in enumerate(items, 1))
@@ -138,3 +159,28 @@ def _mended(text: str) -> dict[str, Any] | str:
 
 def _as_row(item: object) -> dict[str, Any] | str:
     return item if isinstance(item, dict) else f"The row is not a JSON object: {json.dumps(item)}"
+
+
+def json_lines(batch: pa.RecordBatch) -> bytes:
+    """Arrow has no JSON writer, so its string functions join the lines."""
+    pieces: list[pa.Array | str] = []
+    for column, field in zip(batch.columns, batch.schema, strict=True):
+        name = json.dumps(field.name, ensure_ascii=False)
+        values = column if holds_json(field) else _json_values(column)
+        pieces += [f"{', ' if pieces else '{'}{name}: ", values.fill_null("null")]
+    return joined([*pieces, "}\n"])
+
+
+def _json_values(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _json_values(column.dictionary).take(column.indices)
+    text = as_text(column)
+    if pa.types.is_floating(column.type):
+        return pc.if_else(pc.is_finite(column.cast(pa.float64())), text, None)
+    if is_number(column.type) or pa.types.is_boolean(column.type) or pa.types.is_nested(column.type):
+        return text
+    if not pc.any(pc.match_substring_regex(text, r'["\\\x00-\x1f]')).as_py():
+        return pc.binary_join_element_wise('"', text, '"', "")
+    encoded = pc.dictionary_encode(text)
+    escaped = [json.dumps(cell, ensure_ascii=False) for cell in encoded.dictionary.to_pylist()]
+    return pa.array(escaped, pa.string()).take(encoded.indices)

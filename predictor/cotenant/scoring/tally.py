@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cotenant.scoring.sheet import PARTNER_ERROR, WARNING_SEPARATOR
+from cotenant.scoring.columns import PARTNER_ERROR, WARNING_SEPARATOR
 
 _EXAMPLES = 5
 _EXAMPLE_CHARACTERS = 400
 
 
 @dataclass
-class Summary:
+class ScoreTally:
     rows: int = 0
     failed: int = 0
     not_fitting: int = 0
@@ -31,18 +31,18 @@ class Summary:
     @classmethod
     def of(cls, scores: pa.RecordBatch, numbers: NDArray[np.int64], warnings: Mapping[str, str]) -> Self:
         errors = scores["prediction_error"]
-        summary = cls(len(scores), len(errors) - errors.null_count, scores["predicted_fits"].false_count)
-        if summary.failed:
+        tally = cls(len(scores), len(errors) - errors.null_count, scores["predicted_fits"].false_count)
+        if tally.failed:
             for error in pc.unique(errors.filter(pc.invert(pc.starts_with(errors, PARTNER_ERROR))))[
                 :_EXAMPLES
             ]:
-                summary.errors[error.as_py()] = int(numbers[pc.index(errors, error).as_py()])
+                tally.errors[error.as_py()] = int(numbers[pc.index(errors, error).as_py()])
         for found in pc.value_counts(scores["prediction_warnings"].drop_null()).to_pylist():
-            summary.warned.update(dict.fromkeys(found["values"].split(WARNING_SEPARATOR), found["counts"]))
-        summary.warnings = dict(warnings)
-        return summary
+            tally.warned.update(dict.fromkeys(found["values"].split(WARNING_SEPARATOR), found["counts"]))
+        tally.warnings = dict(warnings)
+        return tally
 
-    def add(self, later: "Summary") -> None:
+    def add(self, later: "ScoreTally") -> None:
         self.rows += later.rows
         self.failed += later.failed
         self.not_fitting += later.not_fitting

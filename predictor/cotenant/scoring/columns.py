@@ -8,29 +8,30 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cotenant.costs.amount import Floats
-from cotenant.schemas.reply import Notice
-from cotenant.scoring.codes import Codes, Integers, Vocabulary
-from cotenant.scoring.index import BACKGROUND
-from cotenant.scoring.plan import Plan
-from cotenant.table.columns import ENDS, PLACED_QUANTITIES, QUANTITIES, SCORE_COLUMNS
+from cotenant.schemas.reply import PLACED_ESTIMATES, Notice
+from cotenant.scoring.codes import Codes, Vocabulary
+from cotenant.scoring.index import RunIndex
+from cotenant.scoring.rows import BACKGROUND
+from cotenant.table.columns import ENDS, GROUP_ESTIMATES, SCORE_COLUMNS
+from cotenant.table.grouping import Integers, share_numbers
 
-_FIGURES = len(QUANTITIES) * len(ENDS)
+_FIGURES = len(GROUP_ESTIMATES) * len(ENDS)
 WARNING_SEPARATOR = " "
 PARTNER_ERROR = "Another row of this run has an error. Row "
 
 
-class Sheet:
-    """Its arrays have a code for each of the plan's rows. Code 0 means none."""
+class ScoreColumns:
+    """Its arrays have a code for each of the index's rows. Code 0 means none."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self._faults = Vocabulary(plan.rows.faults)
+    def __init__(self, index: RunIndex) -> None:
+        self.index = index
+        self._faults = Vocabulary(index.rows.faults)
         self.bottlenecks = Vocabulary[str | None]([None])
         self.notices = Vocabulary[tuple[Notice, ...]]([()])
         self.placements = Vocabulary[tuple[float, ...] | None]([None])
-        self.fault = plan.rows.fault.copy()
+        self.fault = index.rows.fault.copy()
         self.bottleneck, self.notice, self.placement, self.answer = np.zeros(
-            (4, len(plan.rows)), dtype=np.int32
+            (4, len(index.rows)), dtype=np.int32
         )
         self._figures: list[Floats] = [np.zeros((_FIGURES, 1))]
         self._fits: list[NDArray[np.bool_]] = [np.zeros(1, dtype=bool)]
@@ -51,18 +52,18 @@ class Sheet:
 
     def background(self, members: Integers) -> Floats:
         """[runs, 2]. Runs whose rows disagree on it fail."""
-        given = self.plan.rows.background[members]
+        given = self.index.rows.background[members]
         if not given.size:
             return np.zeros((len(members), len(BACKGROUND)))
-        high, low = np.fmax.reduce(given, axis=1), np.fmin.reduce(given, axis=1)
-        for name, differs in zip(BACKGROUND, (high > low).T, strict=True):
+        shared, disagree = share_numbers(given)
+        for name, differs in zip(BACKGROUND, disagree.T, strict=True):
             cause = f"{name}: The rows of this run have different values."
             self.fail(members, [None, cause], differs[:, None].astype(np.int32))
-        background: Floats = np.nan_to_num(high)
+        background: Floats = np.nan_to_num(shared)
         return background
 
     def batch(self) -> pa.RecordBatch:
-        wanted = self.plan.wanted
+        wanted = self.index.wanted
         answer = self.answer[wanted]
         taken = pa.array(answer, mask=answer == 0 if not answer.all() else None)
         figures = np.empty((_FIGURES, self.answer_count))
@@ -82,8 +83,8 @@ class Sheet:
         return pa.record_batch(columns, schema=pa.schema(SCORE_COLUMNS))
 
     def _placed_figures(self) -> list[pa.Array]:
-        width = len(PLACED_QUANTITIES) * len(ENDS)
-        placement = self.placement[self.plan.wanted]
+        width = len(PLACED_ESTIMATES) * len(ENDS)
+        placement = self.placement[self.index.wanted]
         if not placement.any():
             return [pa.nulls(len(placement), pa.float64())] * width
         figures = [each or (None,) * width for each in self.placements.values()]
@@ -91,17 +92,17 @@ class Sheet:
 
     def _errors(self) -> pa.Array:
         """A row's own fault, or else the first in its run."""
-        plan = self.plan
+        index = self.index
         faulty = np.flatnonzero(self.fault)
         if not len(faulty):
-            return pa.nulls(len(plan), pa.string())
+            return pa.nulls(len(index), pa.string())
         causes = pa.array(self._faults.values(), pa.string())
-        runs, first = np.unique(plan.run[faulty], return_index=True)
-        numbers = pa.array(plan.rows.number[faulty[first]]).cast(pa.string())
+        runs, first = np.unique(index.run[faulty], return_index=True)
+        numbers = pa.array(index.rows.number[faulty[first]]).cast(pa.string())
         of_runs = pc.binary_join_element_wise(
             PARTNER_ERROR, numbers, ": ", causes.take(self.fault[faulty[first]]), ""
         )
-        code = np.zeros(len(plan.starts) - 1, dtype=np.int64)
+        code = np.zeros(len(index.starts) - 1, dtype=np.int64)
         code[runs] = len(causes) + np.arange(len(runs))
-        own = self.fault[plan.wanted]
-        return pa.concat_arrays([causes, of_runs]).take(np.where(own, own, code[plan.run[plan.wanted]]))
+        own = self.fault[index.wanted]
+        return pa.concat_arrays([causes, of_runs]).take(np.where(own, own, code[index.run[index.wanted]]))

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from cotenant.errors import InputError
 from cotenant.table.cells import Cells, read_cells
 from cotenant.table.columns import COLUMNS
-from cotenant.table.formats.delimited import DelimitedFile
-from cotenant.table.formats.json_lines import JsonFile, plain
-from cotenant.table.formats.parquet import open_parquet
-from cotenant.table.formats.part import Batch, MemoryPart, Part
-from cotenant.table.formats.text import open_text
 from cotenant.table.header import Header
+from cotenant.table.io.batch import Batch, MemoryPart, Part
+from cotenant.table.io.csv import CsvFile
+from cotenant.table.io.json import JsonFile, is_json, plain
+from cotenant.table.io.parquet import open_parquet
+from cotenant.table.io.text import encoding_of, open_text
 from cotenant.table.numbers import Marks, find_marks
 
 _CELLS_THAT_SHOW_MARKS = 2000
@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class FieldReader:
     """How to read the fields from a table's batches."""
 
     header: Header
@@ -71,23 +71,25 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenTable:
     name: str
     schema: pa.Schema
     parts: Sequence[Part]
-    layout: Layout
+    reader: FieldReader
 
     def batches(self) -> Iterator[Batch]:
         for part in self.parts:
             yield from part.batches()
 
 
-def open_table(table: Path | pa.Table, *, defaults: Mapping[str, str] | None = None) -> Source:
+def open_table(
+    table: Path | pa.Table, *, defaults: Mapping[str, str] | None = None, encoding: str | None = None
+) -> OpenTable:
     """Open a file, a folder of Parquet or an Arrow table. A file's content tells its format, not its name."""
     parts: Sequence[Part]
     if isinstance(table, Path):
         name, folder = str(table), table.absolute().parent
-        schema, parts = _open_path(table)
+        schema, parts = _open_path(table, encoding)
     else:
         name, folder = "The data frame", Path.cwd()
         schema, parts = table.schema, [MemoryPart(table)]
@@ -95,11 +97,11 @@ def open_table(table: Path | pa.Table, *, defaults: Mapping[str, str] | None = N
             raise InputError("The data frame has two columns of one name. Rename one.")
     header = Header(schema, table=name)
     header.require(given=defaults or ())
-    layout = Layout(header, _marks(schema, parts, header), (folder, Path.cwd()), defaults or {})
-    return Source(name, schema, parts, layout)
+    reader = FieldReader(header, _marks(schema, parts, header), (folder, Path.cwd()), defaults or {})
+    return OpenTable(name, schema, parts, reader)
 
 
-def _open_path(path: Path) -> tuple[pa.Schema, Sequence[Part]]:
+def _open_path(path: Path, encoding: str | None) -> tuple[pa.Schema, Sequence[Part]]:
     if path.is_dir():
         return open_parquet(path)
     if not path.is_file():
@@ -111,10 +113,10 @@ def _open_path(path: Path) -> tuple[pa.Schema, Sequence[Part]]:
         return open_parquet(path)
     if start in _OTHER_FORMATS:
         raise InputError(f"{path} is {_OTHER_FORMATS[start]}. Save it as CSV, JSON Lines or Parquet.")
-    with open_text(path) as text:
+    encoding = encoding or encoding_of(path)
+    with open_text(path, encoding) as text:
         head = text.read(4096)
-    is_json = re.match(r"\s*(\{|\[\s*[{\]])", head) or re.search(r'^\{"', head, re.MULTILINE)
-    file = JsonFile.open(path) if is_json else DelimitedFile.open(path)
+    file = JsonFile.open(path, encoding) if is_json(head) else CsvFile.open(path, encoding)
     return file.schema, [file]
 
 
@@ -127,5 +129,5 @@ def _marks(schema: pa.Schema, parts: Sequence[Part], header: Header) -> Marks:
         for name in texts:
             distinct = pc.unique(plain(batch.cells.column(name), schema.field(name)).drop_null())
             cells += distinct[:_CELLS_THAT_SHOW_MARKS].to_pylist()
-    semicolons = bool(parts) and isinstance(parts[0], DelimitedFile) and parts[0].delimiter == ";"
+    semicolons = bool(parts) and isinstance(parts[0], CsvFile) and parts[0].dialect.delimiter == ";"
     return find_marks(cells, semicolons=semicolons)

@@ -1,20 +1,17 @@
 """Writing a table batch by batch. The file appears whole or not at all."""
 
-import json
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cotenant.errors import InputError
 from cotenant.files import atomic_path
-from cotenant.table.formats.json_lines import holds_json, plain
-from cotenant.table.formats.text import as_text, guard
+from cotenant.table.io.csv import csv_header, csv_lines
+from cotenant.table.io.json import holds_json, json_lines, plain
 
 FORMATS = {
     ".csv": "csv",
@@ -54,7 +51,7 @@ def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
         )
         with scratch.open("wb") as file:
             if kind != "jsonl":
-                file.write(encode(pa.record_batch([[name] for name in schema.names], names=schema.names)))
+                file.write(csv_header(schema.names, delimiter))
 
             def write(batch: pa.RecordBatch) -> None:
                 for start in range(0, len(batch), _LINES_AT_ONCE):
@@ -89,53 +86,3 @@ def _write_behind(write: Callable[[pa.RecordBatch], None], batches: Iterable[pa.
             waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
-def _joined(pieces: Sequence[pa.Array | str]) -> bytes:
-    """The rows' pieces end to end, and the rows likewise."""
-    lines = pc.binary_join_element_wise(*pieces, "", null_handling="replace")
-    _, offsets, data = lines.buffers()
-    return bytes(data[: np.frombuffer(offsets, np.int32)[len(lines)]])
-
-
-def csv_lines(batch: pa.RecordBatch, delimiter: str, ending: str = "\n") -> bytes:
-    pieces: list[pa.Array | str] = []
-    for column, field in zip(batch.columns, batch.schema, strict=True):
-        text = as_text(plain(column, field))
-        if not _is_number(field.type):
-            text = guard(text)
-            # Any usual delimiter gets quotes, since a spreadsheet may split on another than ours.
-            needs_quotes = pc.match_substring_regex(text, r'[",;|\t\r\n]')
-            if pc.any(needs_quotes).as_py():
-                in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-                text = pc.if_else(needs_quotes, in_quotes, text)
-        pieces += [text, delimiter]
-    return _joined([*pieces[:-1], ending])
-
-
-def json_lines(batch: pa.RecordBatch) -> bytes:
-    pieces: list[pa.Array | str] = []
-    for column, field in zip(batch.columns, batch.schema, strict=True):
-        name = json.dumps(field.name, ensure_ascii=False)
-        values = column if holds_json(field) else _json_values(column)
-        pieces += [f"{', ' if pieces else '{'}{name}: ", values.fill_null("null")]
-    return _joined([*pieces, "}\n"])
-
-
-def _json_values(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        return _json_values(column.dictionary).take(column.indices)
-    text = as_text(column)
-    if pa.types.is_floating(column.type):
-        return pc.if_else(pc.is_finite(column.cast(pa.float64())), text, None)
-    if _is_number(column.type) or pa.types.is_boolean(column.type) or pa.types.is_nested(column.type):
-        return text
-    if not pc.any(pc.match_substring_regex(text, r'["\\\x00-\x1f]')).as_py():
-        return pc.binary_join_element_wise('"', text, '"', "")
-    encoded = pc.dictionary_encode(text)
-    escaped = [json.dumps(cell, ensure_ascii=False) for cell in encoded.dictionary.to_pylist()]
-    return pa.array(escaped, pa.string()).take(encoded.indices)

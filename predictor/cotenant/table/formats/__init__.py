@@ -1,1 +1,0 @@
-"""The table's file formats: CSV, JSON Lines and Parquet."""
