@@ -46,7 +46,7 @@ GPUS = ("a100-sxm4-40gb", "v100-sxm2-16gb", "l40s", "t4", "h100-sxm5-80gb")
 def predict(rounds):
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk: apt-get install wrk")
-    print("/predict against an empty FastAPI route (target: at least 40% of its requests a second)")
+    print("/predict's requests a second, as a share of an empty FastAPI route's")
     with cotenant_server() as ours, empty_server() as empty, tempfile.NamedTemporaryFile("w") as script:
         script.write(f'wrk.method = "POST"\nwrk.body = [[{json.dumps(REQUEST)}]]\n')
         script.write('wrk.headers["Content-Type"] = "application/json"\n')
@@ -81,7 +81,7 @@ def _wrk(url, process, script, connections):
 
 
 def batch(rounds):
-    print("1,000 different candidates, in one batch against 1,000 calls (target: at least 5 times as fast)")
+    print("1,000 different candidates, in one batch against 1,000 calls")
     unseen_sizes = itertools.count(100)
 
     def seen():
@@ -128,7 +128,7 @@ def batch(rounds):
 
 
 def new_job(rounds):
-    print("A job not seen before, against the bare run of its operator network (target: at most 3 times)")
+    print("A job not seen before, against the bare run of its operator network")
     print("  its solo profile / a whole `predict`, by what is new about the job")
     for model in MODELS:
         figures = {}

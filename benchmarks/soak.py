@@ -31,7 +31,7 @@ GPUS = ("t4", "NVIDIA A100-SXM4-40GB", "l40s")
 
 
 def good(rng):
-    """Most jobs are familiar, and one in ten is new, which keeps the cache full and turning over."""
+    """Most jobs are cached, and one in ten is new, which keeps the cache full and turning over."""
     jobs = [
         {"model": rng.choice(MODELS), "batch_size": rng.randint(1, 10**5) if rng.random() < 0.1 else 32}
         for _ in range(rng.choice((1, 2, 2, 3)))

@@ -37,7 +37,7 @@ class LiveBundle:
 
     def __init__(self, settings: ServerSettings, store: GraphStore) -> None:
         self._folder = settings.bundle or SHIPPED
-        self._poll_s = settings.bundle_poll_s
+        self._is_watched, self._poll_s = settings.bundle is not None, settings.bundle_poll_s
         self._spare = os.environ.get(SPARE_VARIABLE)
         self._seen = _fingerprint(self._folder)
         try:
@@ -52,7 +52,7 @@ class LiveBundle:
         metrics.BUNDLE.labels(self.engine.version).set(1)
 
     async def watch(self) -> None:
-        while self._folder != SHIPPED:
+        while self._is_watched:
             await asyncio.sleep(self._poll_s)
             await self.refresh()
 

@@ -41,6 +41,7 @@ class HttpError(Exception):
         return error
 
 
+# FastAPI has handlers of its own for some of these, and takes one for `Exception` as the last resort only.
 HANDLED_ERRORS = (HttpError, InputError, HTTPException, RequestValidationError, ClientDisconnect, Exception)
 
 
