@@ -19,12 +19,10 @@ zoo: .venv/.installed
 	.venv/bin/cotenant zoo build
 
 bundle: .venv/.installed
-	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" $(ARGS)
-	.venv/bin/python -m cotenant_models.scaling "$(MEASUREMENTS)"
+	.venv/bin/python -m cotenant_models.recipes.shipped "$(MEASUREMENTS)" $(ARGS)
 
 accuracy: .venv/.installed
-	.venv/bin/python -m cotenant_models.shipping "$(MEASUREMENTS)" --study docs/accuracy.md $(ARGS)
-	.venv/bin/python -m cotenant_models.scaling "$(MEASUREMENTS)"
+	.venv/bin/python -m cotenant_models.recipes.shipped "$(MEASUREMENTS)" --study . $(ARGS)
 
 # Serving needs no torch, so it has a small environment of its own.
 .venv-serve/.installed: pyproject.toml

@@ -20,21 +20,19 @@ from pathlib import Path
 from statistics import fmean, median
 
 from cotenant.bundle.folder import SHIPPED, read_bundle
-from cotenant.engine.engine import Engine
+from cotenant.engine.engine import BundleEngine
 from cotenant.engine.models import Models
 from cotenant.gpus.catalog import Catalog
-from cotenant.model.profile import MEMORY_MIB, STEP_MS
 from cotenant.schemas.request import Job
 from cotenant_datasets.public import load
 from cotenant_datasets.public.convert import write_table
+from cotenant_models.data.folds import FOLDS, VALIDATION_FOLD, fold_of, group_name
+from cotenant_models.data.local_graphs import LocalGraphs
+from cotenant_models.data.public import PublicModels, flagged, one_gpu_runs
+from cotenant_models.data.runs import without_solo
 from cotenant_models.evaluation.errors import coverage_pct, errors_of
-from cotenant_models.reports.scorecard import Scorecard
-from cotenant_models.retraining.holdout import group_of
-from cotenant_models.retraining.local_graphs import LocalGraphs
-from cotenant_models.retraining.retrain import retrain
-from cotenant_models.shipping.corpus import PublicGraphs, flagged, one_gpu_runs
-from cotenant_models.splits import FOLDS, VALIDATION_FOLD, fold_of
-from cotenant_models.training.groups import without_solo
+from cotenant_models.evaluation.scorecard import Scorecard, compare_at_own_sites
+from cotenant_models.recipes.retrain.recipe import Retraining
 
 GIVEN, BLIND = "shared_with_solo", "shared_without_solo"
 # For each number of runs, how often they are drawn. The fewer they are, the more the draw matters.
@@ -48,12 +46,13 @@ class Lucid:
     def __init__(self, folder, parent, *, validation):
         self.folder, self.parent, self.catalog = folder, read_bundle(parent), Catalog()
         self.parent_folder = parent
-        self.graphs = LocalGraphs(PublicGraphs(), {})
+        graphs = LocalGraphs(PublicModels(), {})
         self.raw = load("lucid", folder)
-        runs = self.graphs.adopt(self.raw)
+        runs = graphs.adopt(self.raw)
+        self.models = graphs.models()
         self.solo = [run for run in runs if len(run.rows) == 1]
         self.folds = [
-            [r for r in runs if len(r.rows) > 1 and fold_of(group_of(r)) == f] for f in range(FOLDS)
+            [r for r in runs if len(r.rows) > 1 and fold_of(group_name(r)) == f] for f in range(FOLDS)
         ]
         self.tested = [f for f in range(FOLDS) if (f == VALIDATION_FOLD) == validation]
         self.unseen = [run for fold in self.tested for run in self.folds[fold]]
@@ -63,18 +62,23 @@ class Lucid:
     def pairs_outside(self, folds):
         return [run for fold in range(FOLDS) if fold not in folds for run in self.folds[fold]]
 
+    def retrained(self, runs, **options):
+        return Retraining(runs, self.parent, self.models, self.catalog, **options).bundle()
+
     def engine(self, runs=None, **options):
-        bundle = retrain(runs, self.parent, self.graphs, self.catalog, **options) if runs else self.parent
-        return Engine.of(bundle, self.graphs, self.catalog)
+        return BundleEngine(
+            self.retrained(runs, **options) if runs else self.parent, self.models, self.catalog
+        )
 
     def crossed(self):
         """Each tested fold as predicted after retraining on all else: as measured, and as a caller asks."""
         if self._crossed is None:
-            self._crossed = Scorecard(), Scorecard()
+            measured, asked = [], []
             for fold in self.tested:
-                engine = self.engine(self.solo + self.pairs_outside([fold]))
-                self._crossed[0].add(engine, self.folds[fold])
-                self._crossed[1].add(engine, [edited(run, timed_loader=False) for run in self.folds[fold]])
+                engine, runs = self.engine(self.solo + self.pairs_outside([fold])), self.folds[fold]
+                measured += compare_at_own_sites(engine, runs)
+                asked += compare_at_own_sites(engine, [edited(run, timed_loader=False) for run in runs])
+            self._crossed = Scorecard(measured), Scorecard(asked)
         return self._crossed
 
     def check(self, name, value, limit):
@@ -93,7 +97,7 @@ def stripped(run):
 
 def pairs(lucid):
     print(f"Unseen pairs: {len(lucid.unseen)}. Mean (median) error: shipped, retrained, and through /predict")
-    cards = Scorecard().add(lucid.engine(), lucid.unseen), *lucid.crossed()
+    cards = Scorecard.on(lucid.engine(), lucid.unseen), *lucid.crossed()
     for case, measure, _ in cards[0].lines():
         errors = (errors_of(card.of(case, measure)) for card in cards)
         print(f"  {case:20}{measure:19}", *(f"{each.mean:7.2f} ({each.median:5.2f})" for each in errors))
@@ -125,7 +129,7 @@ def curve(lucid):
         return fmean(means[0])
 
     print("Mean errors over the draws: step time, memory, utilization from graphs; slowdown given solo")
-    errors = {0: line("0 runs", [Scorecard().add(lucid.engine(), lucid.unseen)])}
+    errors = {0: line("0 runs", [Scorecard.on(lucid.engine(), lucid.unseen)])}
     pool = [stripped(run) for run in lucid.pairs_outside(lucid.tested)]
     for size, draws in DRAWS.items():
         for scratch in (False, True):
@@ -133,9 +137,7 @@ def curve(lucid):
             for seed in range(draws):
                 draw = random.Random(seed)
                 runs = draw.sample(lucid.solo, -(-size // 2)) + draw.sample(pool, size // 2)
-                cards.append(
-                    Scorecard().add(lucid.engine(runs, from_scratch=scratch, seed=seed), lucid.unseen)
-                )
+                cards.append(Scorecard.on(lucid.engine(runs, from_scratch=scratch, seed=seed), lucid.unseen))
             errors[size, scratch] = line(f"{size} runs{', scratch' * scratch}", cards)
     line("all", lucid.crossed()[:1])
     lucid.check("step time after 20 runs, against two thirds of none", errors[20, False], errors[0] * 2 / 3)
@@ -147,9 +149,9 @@ def forgetting(lucid):
         return all(any(name in row.job.model for name in CNNS) for row in run.rows)
 
     runs = list(filter(is_cnn, lucid.solo + lucid.pairs_outside([])))
-    bundles = lucid.parent, retrain(runs, lucid.parent, lucid.graphs, lucid.catalog)
+    bundles = lucid.parent, lucid.retrained(runs)
     print(f"After {len(runs)} runs of CNNs alone. Change in five zoo transformers, median (least to most) %")
-    engines = [Engine.of(bundle, Models({}), lucid.catalog) for bundle in bundles]
+    engines = [BundleEngine(bundle, Models({}), lucid.catalog) for bundle in bundles]
     jobs = [
         Job(model=model, batch_size=size, precision=precision)
         for model, size in TRANSFORMERS.items()
@@ -157,12 +159,13 @@ def forgetting(lucid):
     ]
     for site in ("lucid", "another site"):
         old, new = (
-            [e.profile(job, e.platform("rtx-3090", "time_slice", site)).values for job in jobs]
+            [e.profile(job, e.platform("rtx-3090", "time_slice", site)).figures for job in jobs]
             for e in engines
         )
-        for name, column in (("step time", STEP_MS.start), ("memory", MEMORY_MIB.start)):
+        for name, column in (("step time", "step_time_ms"), ("memory", "memory_mib")):
             changes = [
-                100 * (after[column] / before[column] - 1) for before, after in zip(old, new, strict=True)
+                100 * (getattr(after, column)[0] / getattr(before, column)[0] - 1)
+                for before, after in zip(old, new, strict=True)
             ]
             print(f"  {site}, {name}: {median(changes):+.1f} ({min(changes):+.1f} to {max(changes):+.1f})")
     measured = {
@@ -180,10 +183,9 @@ def forgetting(lucid):
             if run.site == "gavel-2020-p100" and len(run.rows) > 1
         ],
     }
+    public = PublicModels()
     for name, others in measured.items():
-        cards = [
-            Scorecard().add(Engine.of(bundle, lucid.graphs, lucid.catalog), others) for bundle in bundles
-        ]
+        cards = [Scorecard.on(BundleEngine(bundle, public, lucid.catalog), others) for bundle in bundles]
         for case, measure, own in cards[0].lines():
             if measure in ("step_time", "memory") and case != BLIND:
                 after = cards[1].of(case, measure)
@@ -196,7 +198,7 @@ def forgetting(lucid):
 def wall_time(lucid):
     """The command itself, with its trial, on Lucid's pairs and on jobs alone of hundreds of models."""
     fold = lucid.tested[0]
-    unseen = [run for run in lucid.raw if len(run.rows) > 1 and fold_of(group_of(run)) == fold]
+    unseen = [run for run in lucid.raw if len(run.rows) > 1 and fold_of(group_name(run)) == fold]
     held = {run.run_id for run in unseen}
     timm = [
         replace(run, site="own") for run in load("timm", lucid.folder) if run.site == "timm-pt112-rtx3090"

@@ -26,7 +26,7 @@ from simulation_scenarios import (
 )
 
 from cotenant.bundle.folder import SHIPPED, read_bundle
-from cotenant_models.splits import FOLDS
+from cotenant_models.data.folds import FOLDS
 from cotenant_service.simulator.policies import policy_named, policy_names
 from cotenant_service.simulator.replay import Simulator
 from cotenant_service.simulator.summary import summarize

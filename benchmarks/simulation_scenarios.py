@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cotenant.engine.engine import Engine
+from cotenant.engine.engine import BundleEngine
 from cotenant.gpus.catalog import Catalog
 from cotenant_datasets.public.philly import read_philly
-from cotenant_models.shipping.corpus import PublicGraphs, one_gpu_runs
-from cotenant_models.splits import FOLDS, fold_of, group_name
+from cotenant_models.data.folds import FOLDS, fold_of, group_name
+from cotenant_models.data.public import PublicModels, one_gpu_runs
 from cotenant_service.simulator.measured import MeasuredSpeeds
 from cotenant_service.simulator.predicted import PredictedSpeeds
 from cotenant_service.simulator.scenario import Arrival, Pool, Scenario, workload_of
@@ -73,18 +73,18 @@ def draw_trace(philly, scenario, truth, load, seed):
 
 
 def predicted(bundle, scenario, truth):
-    return PredictedSpeeds(Engine.of(bundle, PublicGraphs(), Catalog()), scenario, truth)
+    return PredictedSpeeds(BundleEngine(bundle, PublicModels(), Catalog()), scenario, truth)
 
 
 def retrained_folds(parent, cluster, folder):
     """As `cotenant train` would make them at that site, each without the pairs of one fold."""
-    from cotenant_models.retraining.retrain import retrain
+    from cotenant_models.recipes.retrain.recipe import retrain
 
     runs = one_gpu_runs(cluster.source, folder)
     folds = [fold_of(group_name([row.job for row in run.rows])) if run.rows[1:] else None for run in runs]
     for hidden in range(FOLDS):
         seen = [run for run, fold in zip(runs, folds, strict=True) if fold != hidden]
-        yield retrain(seen, parent, PublicGraphs(), Catalog())
+        yield retrain(seen, parent, PublicModels(), Catalog())
 
 
 class HeldOutSpeeds(Speeds):

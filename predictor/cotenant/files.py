@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -29,4 +31,4 @@ def cache_folder() -> Path:
     """Where things that can be rebuilt are kept: `COTENANT_CACHE`, or the user's cache folder."""
     if chosen := os.environ.get("COTENANT_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cotenant"
+    return user_cache_path("cotenant")

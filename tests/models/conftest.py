@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cotenant import Predictor
-from cotenant.engine.engine import Engine
+from cotenant.engine.engine import BundleEngine
 from cotenant.predictor import engine_of
 from cotenant.schemas.request import Job
 from cotenant.table.runs import Row, Run
@@ -40,12 +40,13 @@ class SyntheticLab:
         return [self.run(*pair, **options) for pair in itertools.combinations(jobs or self.jobs(), 2)]
 
     def retrained(self, runs, parent=None, **options):
-        from cotenant_models.retraining.retrain import retrain
+        from cotenant_models.recipes.retrain.recipe import Retraining
 
-        return retrain(runs, parent or self.engine.bundle, self.engine.models, self.engine.catalog, **options)
+        parent = parent or self.engine.bundle
+        return Retraining(runs, parent, self.engine.models, self.engine.catalog, **options).bundle()
 
     def serving(self, bundle):
-        return Engine.of(bundle, self.engine.models.with_local(bundle.local_graphs), self.engine.catalog)
+        return BundleEngine(bundle, self.engine.models.with_local(bundle.local_graphs), self.engine.catalog)
 
     @staticmethod
     def edited(runs, **changes):

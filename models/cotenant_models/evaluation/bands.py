@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from cotenant.bundle.format import Band
 from cotenant.costs.amount import Floats
+from cotenant.model.intervals import Band, Situation
+from cotenant.schemas.quantities import MEMORY
 from cotenant_models.evaluation.comparisons import Comparison
 
 TAIL = 0.05
@@ -14,11 +17,16 @@ TAIL = 0.05
 _SLOPE_SHARES = np.linspace(0, 0.95, 20)
 
 
+class Bands(NamedTuple):
+    general: dict[str, dict[Situation, Band]]
+    by_site: dict[str, dict[str, Band]]
+
+
 def residual(comparison: Comparison) -> float:
     """Measured less predicted, in the units of the measure's `Band`."""
-    if "memory" in comparison.measure:
+    if comparison.quantity is MEMORY:
         return comparison.measured - comparison.value
-    if "utilization" in comparison.measure:
+    if not comparison.quantity.relative:
         return (comparison.measured - comparison.value) / 100
     # No prediction says that sharing speeds a job up; such a reading is noise around 1.
     measured = max(comparison.measured, 1) if comparison.measure == "slowdown" else comparison.measured
@@ -35,13 +43,32 @@ def fit_band(comparisons: Sequence[Comparison], weights: Sequence[float] | None 
 
 
 def covers(band: Band, comparison: Comparison) -> bool:
-    down, up = reach(band, comparison)
+    down, up = band.widths(comparison.covariate)
     return -down <= residual(comparison) <= up
 
 
-def reach(band: Band, comparison: Comparison) -> tuple[float, float]:
-    x = comparison.covariate
-    return band.low[0] + band.low[1] * x, band.high[0] + band.high[1] * x
+def at_least(band: Band, floor: Band, factor: float, covariate: float) -> Band:
+    """Widens each side that falls short of `factor` times the floor at this covariate."""
+
+    def side(own: tuple[float, float], least: tuple[float, float]) -> tuple[float, float]:
+        if own[0] + own[1] * covariate >= factor * (least[0] + least[1] * covariate):
+            return own
+        constant, slope = (round(max(a, factor * b), 6) for a, b in zip(own, least, strict=True))
+        return constant, slope
+
+    return Band(low=side(band.low, floor.low), high=side(band.high, floor.high))
+
+
+def blended(earlier: Band, comparisons: Sequence[Comparison], trust: float) -> Band:
+    """Small errors narrow an interval only as far as they are trusted, but large ones widen it in full."""
+    own, typical = fit_band(comparisons), fmean(each.covariate for each in comparisons)
+
+    def side(old: tuple[float, float], new: tuple[float, float]) -> tuple[float, float]:
+        constant, slope = (trust * mine + (1 - trust) * theirs for mine, theirs in zip(new, old, strict=True))
+        shortfall = max(0.0, new[0] - constant + (new[1] - slope) * typical)
+        return round(constant + shortfall, 6), round(slope, 6)
+
+    return Band(low=side(earlier.low, own.low), high=side(earlier.high, own.high))
 
 
 def _side(residuals: Floats, covariates: Floats, shares: Floats) -> tuple[float, float]:

@@ -2,33 +2,36 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
-from cotenant.model.groups import Groups, formula_slowdowns
-from cotenant.model.profile import SoloProfile, host_share
+from cotenant.model.groups import contention, formula_slowdowns
+from cotenant.model.intervals import Situation, situation_of
+from cotenant.model.profile import SoloProfile, figures_of
+from cotenant.model.solo import host_share
+from cotenant.schemas.quantities import MEMORY, QUANTITIES, STEP_TIME, UTILIZATION, Quantity
 from cotenant.table.runs import Run
-from cotenant_models.training.groups import is_shared, without_solo
+from cotenant_models.data.runs import background_share, device_value, is_shared, predict_run
 
-Measure = Literal[
-    "step_time",
-    "memory",
-    "reserved_memory",
-    "allocated_memory",
-    "utilization",
-    "slowdown",
-    "device_memory",
-    "device_utilization",
-]
+SLOWDOWN = Quantity("slowdown", "slowdown", "", relative=True)
+_OTHER_MEMORY = ("reserved_memory", "allocated_memory")
+MEASURES: dict[str, Quantity] = {
+    **{name: q for q in QUANTITIES for name in (q.name, *(_OTHER_MEMORY if q is MEMORY else ()))},
+    SLOWDOWN.name: SLOWDOWN,
+    **{f"device_{q.name}": q for q in QUANTITIES if q.device_field},
+}
+"""Every way in which a quantity is measured, in the order of the reports."""
+OUT_OF_MEMORY = "out_of_memory"
+"""The measure of a run that did not fit. `measured` is the card's capacity, so it has no error."""
 
 
 class Comparison(NamedTuple):
-    """Times in ms, memory in MiB, utilization in percent. With no interval, `low` and `high` are NaN."""
+    """In the quantity's unit. With no interval, `low` and `high` are NaN."""
 
-    measure: Measure
+    measure: str
     run: Run
     row: int | None
     """Which of the run's jobs; `None` for the device."""
@@ -38,66 +41,73 @@ class Comparison(NamedTuple):
     high: float = math.nan
     covariate: float = 0.0
     """What the interval's width follows: see `Band`."""
+    situation: Situation = "known_site"
+    given_solo: bool = False
+    plain: float = math.nan
+    """This and the next are the baselines' answers, where they were asked."""
+    trees: float = math.nan
+
+    @property
+    def quantity(self) -> Quantity:
+        return MEASURES.get(self.measure, MEMORY)
+
+    @property
+    def known_site(self) -> bool:
+        return self.situation == "known_site"
 
     @property
     def error(self) -> float:
-        """Signed: in points for utilization, otherwise in percent of the measurement."""
+        """Signed: in percent of the measurement, or in points."""
         difference = self.value - self.measured
-        return difference if "utilization" in self.measure else 100 * difference / self.measured
-
-
-def predict_run(
-    engine: Engine, run: Run, *, site: str | None, given_solo: bool
-) -> tuple[list[SoloProfile], Groups]:
-    """A job alone is never given its own solo values, which are the answer."""
-    platform = engine.platform(run.gpu, run.sharing, site)
-    profiles = [
-        engine.profile(
-            row.job if given_solo and is_shared(run) else without_solo(row.job),
-            platform,
-            timed_loader=row.timed_loader,
-            interconnect=run.interconnect,
-        )
-        for row in run.rows
-    ]
-    load = run.background
-    background = np.array([[load.memory_mib, load.utilization_pct]]) if load else None
-    return profiles, engine.groups(np.array([[profile.values for profile in profiles]]), background)
+        return 100 * difference / self.measured if self.quantity.relative else difference
 
 
 def compare(engine: Engine, run: Run, *, site: str | None, given_solo: bool = True) -> Iterator[Comparison]:
-    """Nothing for a run that failed. A slowdown is compared where the job's solo step time was measured."""
-    if run.status != "ok":
+    """Nothing for a run that failed for an unknown cause."""
+    if run.status == "failed":
         return
+    gpu, evidence = engine.catalog.resolve(run.gpu), engine.calibration.population.evidence
+    for each in _comparisons(engine, run, site, given_solo):
+        gpus = evidence.sharing.get(run.sharing, ()) if each.quantity is SLOWDOWN else evidence.gpus
+        situation = situation_of(gpu, known_site=site is not None, measured_gpu=gpu.name in gpus)
+        yield each._replace(situation=situation, given_solo=given_solo and is_shared(run))
+
+
+def _comparisons(engine: Engine, run: Run, site: str | None, given_solo: bool) -> Iterator[Comparison]:
+    """A slowdown is compared where the job's solo step time was measured."""
     profiles, groups = predict_run(engine, run, site=site, given_solo=given_solo)
-    load = np.array([[run.background.utilization_pct / 100 if run.background else 0.0]])
-    formula = formula_slowdowns(np.array([[profile.values for profile in profiles]]), load)[0]
-    for at, (row, profile) in enumerate(zip(run.rows, profiles, strict=True)):
-        if row.step_time_ms:
-            step = _ends(groups.step_time_ms[0, at])
-            yield Comparison("step_time", run, at, row.step_time_ms, *step, host_share(profile.estimate))
-            if is_shared(run) and row.job.solo and row.job.solo.step_time_ms:
-                slowdown = row.step_time_ms / row.job.solo.step_time_ms
-                contention = math.log(min(formula[at], 2))
-                yield Comparison("slowdown", run, at, slowdown, *_ends(groups.slowdown[0, at]), contention)
-        if row.memory_mib and row.memory_kind == "device":
-            memory = _ends(groups.memory_mib[0, at])
-            yield Comparison("memory", run, at, row.memory_mib, *memory, memory[0])
-        elif row.memory_mib and row.memory_kind == "reserved":
-            yield Comparison("reserved_memory", run, at, row.memory_mib, profile.estimate.alone.reserved_mib)
-        elif row.memory_mib:
-            yield Comparison(
-                "allocated_memory", run, at, row.memory_mib, profile.estimate.alone.allocated_mib
-            )
-        if row.utilization_pct is not None:
-            busy = _ends(groups.utilization_pct[0, at])
-            yield Comparison("utilization", run, at, row.utilization_pct, *busy, 1 - busy[0] / 100)
-    if run.device_memory_mib:
+    if run.status == "oom":
         memory = _ends(groups.device_memory_mib[0])
-        yield Comparison("device_memory", run, None, run.device_memory_mib, *memory, memory[0])
-    if run.device_utilization_pct is not None:
-        busy = _ends(groups.device_utilization_pct[0])
-        yield Comparison("device_utilization", run, None, run.device_utilization_pct, *busy)
+        yield Comparison(OUT_OF_MEMORY, run, None, profiles[0].figures.capacity_mib, *memory, memory[0])
+        return
+    figures = figures_of(np.array([[profile.values for profile in profiles]]))
+    formula = formula_slowdowns(figures, np.array([[background_share(run)]]), engine.constants)[0]
+    for at, (row, profile) in enumerate(zip(run.rows, profiles, strict=True)):
+        for quantity in QUANTITIES:
+            if (measured := getattr(row, quantity.field)) is None:
+                continue
+            if quantity is MEMORY and row.memory_kind != "device":
+                value = getattr(profile.estimate.memory, f"{row.memory_kind}_mib")
+                yield Comparison(f"{row.memory_kind}_memory", run, at, measured, value)
+            else:
+                ends = _ends(getattr(groups, quantity.field)[0, at])
+                covariate = _covariate(quantity, ends[0], profile, engine)
+                yield Comparison(quantity.name, run, at, measured, *ends, covariate)
+        if is_shared(run) and row.step_time_ms and row.job.solo and row.job.solo.step_time_ms:
+            slowdown, ends = row.step_time_ms / row.job.solo.step_time_ms, _ends(groups.slowdown[0, at])
+            covariate = float(contention(formula[at], engine.constants.intervals))
+            yield Comparison(SLOWDOWN.name, run, at, slowdown, *ends, covariate)
+    for quantity in QUANTITIES:
+        if (measured := device_value(run, quantity)) is not None:
+            ends = _ends(getattr(groups, str(quantity.device_field))[0])
+            covariate = ends[0] if quantity is MEMORY else 0.0
+            yield Comparison(f"device_{quantity.name}", run, None, measured, *ends, covariate)
+
+
+def _covariate(quantity: Quantity, value: float, profile: SoloProfile, engine: Engine) -> float:
+    if quantity is STEP_TIME:
+        return host_share(profile.estimate.times, engine.constants.solo)
+    return {MEMORY: value, UTILIZATION: 1 - value / 100}.get(quantity, 0.0)
 
 
 def _ends(estimate: Floats) -> tuple[float, float, float]:

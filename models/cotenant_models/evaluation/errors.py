@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cotenant_models.evaluation.comparisons import Comparison
+from cotenant_models.evaluation.comparisons import MEASURES, Comparison
 
 
 class Errors(NamedTuple):
@@ -35,3 +36,27 @@ def coverage_pct(comparisons: Sequence[Comparison]) -> float:
     """The share of measurements within their intervals; NaN if none has one."""
     inside = [c.low <= c.measured <= c.high for c in comparisons if not math.isnan(c.low)]
     return 100 * sum(inside) / len(inside) if inside else math.nan
+
+
+def baseline_mean(comparisons: Sequence[Comparison], name: str) -> float:
+    """The mean error of `plain` or of `trees`; NaN where it was not asked."""
+    return errors_of([each._replace(value=getattr(each, name)) for each in comparisons]).mean
+
+
+def unit_of(measure: str) -> str:
+    """Of the measure's errors."""
+    return "percent" if MEASURES[measure].relative else "points"
+
+
+def error_figures(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    """Of one measure's absolute errors, but for the bias: the median of predicted less measured."""
+    coverage = coverage_pct(comparisons)
+    baselines = {"plain_formula_mean": "plain", "boosted_trees_mean": "trees"}
+    means = {key: baseline_mean(comparisons, name) for key, name in baselines.items()}
+    return {
+        "unit": unit_of(comparisons[0].measure),
+        **errors_of(comparisons)._asdict(),
+        "bias": round(median(comparison.error for comparison in comparisons), 2),
+        "coverage_pct": None if math.isnan(coverage) else round(coverage, 1),
+        **{key: mean for key, mean in means.items() if not math.isnan(mean)},
+    }

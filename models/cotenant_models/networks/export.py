@@ -13,51 +13,58 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cotenant.bundle import folder
+from cotenant.bundle.format import (
+    JOB_NETWORK,
+    JOB_WEIGHTS,
+    OPERATOR_NETWORK,
+    OPERATOR_WEIGHTS,
+    SIGNATURE,
+    Bundle,
+)
 from cotenant.model import networks
-from cotenant.model.profile import JOB_FEATURES
-from cotenant.model.roofline import CONTEXT_FEATURES
-from cotenant.model.topology import EDGE_FEATURES, NODE_FEATURES
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.networks.operator import OperatorNetwork
 
 OPSET = 18
+# The exporter traces one example. Any graph will do.
+_NODES, _EDGES = 7, 11
+_EDGE_INDEX = torch.arange(2 * _EDGES).reshape(2, _EDGES) % _NODES
 
 
-def network_files(operator: OperatorNetwork, job: JobNetwork) -> dict[str, bytes]:
-    nodes, edges = torch.export.Dim("nodes"), torch.export.Dim("edges")
-    edge_index = torch.arange(22).reshape(2, 11) % 7
-    operator_example = (
-        torch.zeros(7, NODE_FEATURES),
-        edge_index,
-        torch.zeros(11, EDGE_FEATURES),
-        torch.zeros(7, CONTEXT_FEATURES),
-    )
-    return {
-        folder.OPERATOR_NETWORK: _to_onnx(
-            operator,
-            operator_example,
-            ({0: nodes}, {1: edges}, {0: edges}, {0: nodes}),
-            networks.OPERATOR_INPUTS,
-            networks.OPERATOR_OUTPUTS,
-        ),
-        folder.JOB_NETWORK: _to_onnx(
-            job,
-            (torch.zeros(7, JOB_FEATURES), edge_index),
-            ({0: nodes}, {1: edges}),
-            networks.JOB_INPUTS,
-            networks.JOB_OUTPUTS,
-        ),
-        folder.OPERATOR_WEIGHTS: safetensors.torch.save(operator.state_dict()),
-        folder.JOB_WEIGHTS: safetensors.torch.save(job.state_dict()),
-    }
+def network_files(
+    operator: OperatorNetwork, job: JobNetwork, parent: Bundle | None = None
+) -> dict[str, bytes]:
+    """Exporting takes seconds, so a network that is still the parent's keeps its file."""
+    files = {SIGNATURE: networks.SIGNATURE.model_dump_json(indent=1).encode()}
+    for network, weights, exported, export in (
+        (operator, OPERATOR_WEIGHTS, OPERATOR_NETWORK, _export_operator),
+        (job, JOB_WEIGHTS, JOB_NETWORK, _export_job),
+    ):
+        files[weights] = safetensors.torch.save(network.state_dict())
+        if parent and parent.signature == networks.SIGNATURE and parent.files[weights] == files[weights]:
+            files[exported] = parent.files[exported]
+        else:
+            files[exported] = export(network)
+    return files
 
 
-def load_networks(bundle: folder.Bundle) -> tuple[OperatorNetwork, JobNetwork]:
+def load_networks(bundle: Bundle) -> tuple[OperatorNetwork, JobNetwork]:
+    """They take all of today's features. One that the bundle does not declare starts with weights of zero."""
     operator, job = OperatorNetwork(), JobNetwork()
-    operator.load_state_dict(safetensors.torch.load(bundle.files[folder.OPERATOR_WEIGHTS]))
-    job.load_state_dict(safetensors.torch.load(bundle.files[folder.JOB_WEIGHTS]))
+    _load(operator, bundle.files[OPERATOR_WEIGHTS], bundle.signature)
+    _load(job, bundle.files[JOB_WEIGHTS], bundle.signature)
     return operator.eval(), job.eval()
+
+
+def _load(network: OperatorNetwork | JobNetwork, content: bytes, declared: networks.Signature) -> None:
+    weights, fresh = safetensors.torch.load(content), network.state_dict()
+    today = network.named_axes(networks.SIGNATURE)
+    for name, (axis, names) in network.named_axes(declared).items():
+        places = torch.tensor([today[name][1].index(each) for each in names])
+        # A bound is no weight: zero would hold a new correction at nothing for ever.
+        start = fresh[name] if name == "bounds" else torch.zeros_like(fresh[name])
+        weights[name] = start.index_copy(axis, places, weights[name])
+    network.load_state_dict(weights)
 
 
 def as_numpy(module: nn.Module) -> networks.Network:
@@ -69,6 +76,24 @@ def as_numpy(module: nn.Module) -> networks.Network:
         return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else (outputs,))]
 
     return run
+
+
+def _export_operator(network: nn.Module) -> bytes:
+    nodes, edges, names = torch.export.Dim("nodes"), torch.export.Dim("edges"), networks.SIGNATURE
+    example = (
+        torch.zeros(_NODES, len(names.nodes)),
+        _EDGE_INDEX,
+        torch.zeros(_EDGES, len(names.edges)),
+        torch.zeros(_NODES, len(names.context)),
+    )
+    shapes = ({0: nodes}, {1: edges}, {0: edges}, {0: nodes})
+    return _to_onnx(network, example, shapes, networks.OPERATOR_INPUTS, networks.OPERATOR_OUTPUTS)
+
+
+def _export_job(network: nn.Module) -> bytes:
+    example = (torch.zeros(_NODES, len(networks.SIGNATURE.jobs)), _EDGE_INDEX)
+    shapes = ({0: torch.export.Dim("nodes")}, {1: torch.export.Dim("edges")})
+    return _to_onnx(network, example, shapes, networks.JOB_INPUTS, networks.JOB_OUTPUTS)
 
 
 def _to_onnx(

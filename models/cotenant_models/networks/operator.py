@@ -1,18 +1,27 @@
 """The operator level: bounded factors on each operator's roofline terms."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from cotenant.model.networks import EMBEDDING_WIDTH
-from cotenant.model.parameters import LEARNED_PARAMETERS
-from cotenant.model.roofline import CONTEXT_FEATURES, TERMS
-from cotenant.model.topology import EDGE_FEATURES, NODE_FEATURES
+from cotenant.model.features import CONTEXT_FEATURES, EDGE_FEATURES, EMBEDDING_FEATURES, NODE_FEATURES
+from cotenant.model.networks import SIGNATURE, Signature
+from cotenant.model.roofline import TERMS
 from cotenant_models.networks.eggat import EGGAT, Parts
 
 WIDTH, HEAD_WIDTH, LAYERS, HEADS = 32, 64, 2, 4
-# The largest logarithm of a factor on compute, memory, wave, launch and host time, on reserved memory and on
-# the loader's time; then the largest sensitivity to each of a site's learned parameters.
-BOUNDS = (3.5, 3.5, 2.0, 1.5, 1.0, 2.5, 2.5, *(3.0 for _ in LEARNED_PARAMETERS))
+# The largest logarithm of a factor on each term, and the largest sensitivity to a site's learned parameter.
+_TERM_BOUNDS = {
+    "compute": 3.5,
+    "memory": 3.5,
+    "wave": 2.0,
+    "launch": 1.5,
+    "host": 1.0,
+    "reserve": 2.5,
+    "loader": 2.5,
+}
+BOUNDS = tuple(_TERM_BOUNDS[name] if name in TERMS else 3.0 for name in SIGNATURE.corrections)
 
 
 class OperatorNetwork(nn.Module):
@@ -26,25 +35,36 @@ class OperatorNetwork(nn.Module):
     def __init__(self, parts: Parts | None = None) -> None:
         super().__init__()
         self.encode = nn.Sequential(
-            nn.Linear(NODE_FEATURES, HEAD_WIDTH), nn.SiLU(), nn.Linear(HEAD_WIDTH, WIDTH), nn.Tanh()
+            nn.Linear(len(NODE_FEATURES), HEAD_WIDTH), nn.SiLU(), nn.Linear(HEAD_WIDTH, WIDTH), nn.Tanh()
         )
         self.layers = nn.ModuleList(
-            EGGAT(WIDTH, EDGE_FEATURES, HEADS, parts or Parts()) for _ in range(LAYERS)
+            EGGAT(WIDTH, len(EDGE_FEATURES), HEADS, parts or Parts()) for _ in range(LAYERS)
         )
-        self.from_graph = nn.Linear(WIDTH + NODE_FEATURES, HEAD_WIDTH)
-        self.from_context = nn.Linear(CONTEXT_FEATURES, HEAD_WIDTH, bias=False)
+        self.from_graph = nn.Linear(WIDTH + len(NODE_FEATURES), HEAD_WIDTH)
+        self.from_context = nn.Linear(len(CONTEXT_FEATURES), HEAD_WIDTH, bias=False)
         self.hidden = nn.Linear(HEAD_WIDTH, HEAD_WIDTH // 2)
         self.output = nn.Linear(HEAD_WIDTH // 2, len(BOUNDS))
-        nn.init.zeros_(self.output.weight[:TERMS])
+        nn.init.zeros_(self.output.weight[: len(TERMS)])
         nn.init.zeros_(self.output.bias)
         self.register_buffer("bounds", torch.tensor(BOUNDS))
+
+    @staticmethod
+    def named_axes(signature: Signature) -> dict[str, tuple[int, Sequence[str]]]:
+        """For each weight whose size follows the signature: that axis, and the names along it."""
+        return {
+            "encode.0.weight": (1, signature.nodes),
+            **{f"layers.{layer}.edge.weight": (1, signature.edges) for layer in range(LAYERS)},
+            "from_graph.weight": (1, (*(f"state {at}" for at in range(WIDTH)), *signature.nodes)),
+            "from_context.weight": (1, signature.context),
+            **dict.fromkeys(("output.weight", "output.bias", "bounds"), (0, signature.corrections)),
+        }
 
     def trunk(self, nodes: Tensor, edge_index: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         """What the head needs of each node, and the node's embedding."""
         states = self.encode(nodes)
         for layer in self.layers:
             states = layer(states, edge_index, edges)
-        return self.from_graph(torch.cat([states, nodes], dim=1)), states[:, :EMBEDDING_WIDTH]
+        return self.from_graph(torch.cat([states, nodes], dim=1)), states[:, : len(EMBEDDING_FEATURES)]
 
     def head(self, from_graph: Tensor, context: Tensor) -> Tensor:
         hidden = nn.functional.silu(from_graph + self.from_context(context))

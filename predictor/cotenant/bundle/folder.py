@@ -7,67 +7,31 @@ every moment: the old one until that rename, the new one after it.
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from cotenant.bundle.format import FORMAT, FORMAT_VERSION, Calibration, DataSource, ModelCard, StoredFile
+from cotenant.bundle.format import (
+    CALIBRATION,
+    CARD,
+    FORMAT,
+    FORMAT_VERSION,
+    REQUIRED,
+    SIGNATURE,
+    Bundle,
+    ModelCard,
+)
+from cotenant.bundle.migrate import added_files, migrated, unknown_names, with_neutral_values
 from cotenant.errors import BundleError
 from cotenant.files import write_atomically
-from cotenant.model.parameters import PARAMETERS
+from cotenant.model.calibration import Calibration
+from cotenant.model.networks import Signature
+from cotenant.schemas.base import SchemaT
 
 SHIPPED = Path(__file__).parent.parent / "data" / "bundle"
-CARD = "card.json"
-CALIBRATION = "calibration.json"
-OPERATOR_NETWORK, JOB_NETWORK = "operator.onnx", "job.onnx"
-OPERATOR_WEIGHTS, JOB_WEIGHTS = "operator.safetensors", "job.safetensors"
-LOCAL_PREFIX = "local/"
-"""Files under `local/NAME` are the user's graphs, gzipped."""
-
-_REQUIRED = (CALIBRATION, OPERATOR_NETWORK, JOB_NETWORK, OPERATOR_WEIGHTS, JOB_WEIGHTS)
-_STORED_NAME = re.compile(r"(calibration|operator|job|graph)-[0-9a-f]{12}\.(json|onnx|safetensors|json\.gz)")
-
-
-@dataclass(frozen=True)
-class Bundle:
-    """A bundle, whole and in memory: what later happens to its folder does not touch it."""
-
-    card: ModelCard
-    calibration: Calibration
-    files: Mapping[str, bytes]
-
-    @property
-    def local_graphs(self) -> dict[str, bytes]:
-        return {name: content for name, content in self.files.items() if name.startswith(LOCAL_PREFIX)}
-
-
-def assemble(
-    files: Mapping[str, bytes],
-    calibration: Calibration,
-    *,
-    sources: Sequence[DataSource] = (),
-    errors: Mapping[str, dict[str, Any]] | None = None,
-    parent_version: str | None = None,
-) -> Bundle:
-    """A bundle of these networks, weights and local graphs."""
-    files = {**files, CALIBRATION: calibration.model_dump_json(indent=1).encode()}
-    stored = {}
-    for role, content in sorted(files.items()):
-        digest = hashlib.sha256(content).hexdigest()
-        stem, suffix = ("graph", "json.gz") if role.startswith(LOCAL_PREFIX) else role.split(".")
-        stored[role] = StoredFile(name=f"{stem}-{digest[:12]}.{suffix}", sha256=digest)
-    listing = json.dumps({role: file.sha256 for role, file in stored.items()})
-    card = ModelCard(
-        version=hashlib.sha256(listing.encode()).hexdigest()[:12],
-        parent_version=parent_version,
-        files=stored,
-        sources=tuple(sources),
-        errors=dict(errors or {}),
-    )
-    return Bundle(card, calibration, files)
+_STORED_NAME = re.compile(
+    r"(calibration|signature|operator|job|graph|runs)-[0-9a-f]{12}\.(json|onnx|safetensors|json\.gz|parquet)"
+)
 
 
 def write_bundle(bundle: Bundle, folder: Path) -> None:
@@ -95,28 +59,23 @@ def read_bundle(folder: Path = SHIPPED) -> Bundle:
 
 def _read_card(folder: Path) -> ModelCard:
     try:
-        document = json.loads((folder / CARD).read_bytes())
+        document = _parsed((folder / CARD).read_bytes(), folder, CARD)
     except OSError as error:
         raise BundleError(f"{folder} is not a bundle: cannot read {CARD} ({error.strerror}).") from None
-    except (ValueError, RecursionError):
-        raise BundleError(f"The bundle in {folder} is corrupt: {CARD} is not valid JSON.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise BundleError(f"{folder} is not a bundle: {CARD} is some other file.")
-    if (version := document.get("format_version")) != FORMAT_VERSION:
+    if (version := document.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise BundleError(
-            f"The bundle in {folder} has format version {version}, and this release reads version "
+            f"The bundle in {folder} has format version {version}, and this release reads versions up to "
             f"{FORMAT_VERSION}. Upgrade Cotenant."
         )
-    try:
-        return ModelCard.model_validate(document)
-    except ValidationError as error:
-        raise _corrupt(folder, CARD, error) from None
+    return _validated(ModelCard, document, folder, CARD)
 
 
 def _read_files(folder: Path, card: ModelCard) -> Bundle:
-    if missing := [role for role in _REQUIRED if role not in card.files]:
+    files = added_files(card.format_version)
+    if missing := [role for role in REQUIRED if role not in (*card.files, *files)]:
         raise BundleError(f"The bundle in {folder} is corrupt: {CARD} does not list {missing[0]}.")
-    files = {}
     for role, stored in card.files.items():
         try:
             files[role] = (folder / stored.name).read_bytes()
@@ -124,18 +83,31 @@ def _read_files(folder: Path, card: ModelCard) -> Bundle:
             raise BundleError(f"The bundle in {folder} lacks {stored.name} ({error.strerror}).") from None
         if hashlib.sha256(files[role]).hexdigest() != stored.sha256:
             raise BundleError(f"The bundle in {folder} is corrupt: {stored.name} does not match its hash.")
+    document = migrated(_parsed(files[CALIBRATION], folder, CALIBRATION), card.format_version)
+    calibration = _validated(Calibration, document, folder, CALIBRATION)
+    signature = _validated(Signature, _parsed(files[SIGNATURE], folder, SIGNATURE), folder, SIGNATURE)
+    if unknown := unknown_names(calibration, signature):
+        raise _too_new(folder, unknown[0])
+    return Bundle(card, with_neutral_values(calibration), signature, files)
+
+
+def _parsed(content: bytes, folder: Path, name: str) -> object:
     try:
-        calibration = Calibration.model_validate_json(files[CALIBRATION])
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        raise BundleError(f"The bundle in {folder} is corrupt: {name} is not valid JSON.") from None
+
+
+def _validated(schema: type[SchemaT], document: object, folder: Path, name: str) -> SchemaT:
+    try:
+        return schema.model_validate(document)
     except ValidationError as error:
-        raise _corrupt(folder, CALIBRATION, error) from None
-    if any(
-        set(PARAMETERS) - set(s.parameters) for s in (calibration.population, *calibration.sites.values())
-    ):
-        raise BundleError(f"The bundle in {folder} is corrupt: a site lacks some of its parameters.")
-    return Bundle(card, calibration, files)
-
-
-def _corrupt(folder: Path, name: str, error: ValidationError) -> BundleError:
-    problem = error.errors()[0]
+        problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
-    return BundleError(f"The bundle in {folder} is corrupt: in {name}, {field}: {problem['msg']}.")
+    if problem["type"] == "extra_forbidden":
+        raise _too_new(folder, field)
+    raise BundleError(f"The bundle in {folder} is corrupt: in {name}, {field}: {problem['msg']}.")
+
+
+def _too_new(folder: Path, name: str) -> BundleError:
+    return BundleError(f"The bundle in {folder} uses {name}, which this release lacks. Upgrade Cotenant.")

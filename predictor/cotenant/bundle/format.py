@@ -1,72 +1,33 @@
-"""The JSON documents of a bundle."""
+"""What a bundle holds: its files by their roles, and the card that lists them."""
 
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cotenant.model.parallel.constants import SiteLinks
-from cotenant.schemas.request import Sharing
+from cotenant.model.calibration import Calibration
+from cotenant.model.networks import Networks, Signature
 
 FORMAT = "cotenant-bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Quantity = Literal[
-    "step_time", "memory", "utilization", "slowdown", "slowdown_given_solo", "device_utilization"
-]
-# In order of falling evidence. The last is an unmeasured GPU that is not NVIDIA's.
-Situation = Literal["known_site", "unknown_site", "unmeasured_gpu", "other_maker"]
-Width = Annotated[float, Field(ge=0)]
+CARD = "card.json"
+CALIBRATION = "calibration.json"
+SIGNATURE = "signature.json"
+OPERATOR_NETWORK, JOB_NETWORK = "operator.onnx", "job.onnx"
+OPERATOR_WEIGHTS, JOB_WEIGHTS = "operator.safetensors", "job.safetensors"
+REQUIRED = (CALIBRATION, SIGNATURE, OPERATOR_NETWORK, JOB_NETWORK, OPERATOR_WEIGHTS, JOB_WEIGHTS)
+RUNS = "runs.parquet"
+"""A table of the user's runs that a retrained bundle was fitted to."""
+LOCAL_PREFIX = "local/"
+"""Files under `local/NAME` are the user's graphs, gzipped."""
 
 
 class Document(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-
-class Band(Document):
-    """How far a 90% interval reaches below and above the value: constant + slope x a covariate.
-
-    quantity             error                  covariate
-    step_time            log(measured / value)  the host's share of the step
-    memory               MiB                    the value
-    utilization          share, 0 to 1          the idle share
-    slowdown             log(measured / value)  log(the sharing formula's slowdown)
-    device_utilization   share, 0 to 1          none
-    """
-
-    low: tuple[Width, Width]
-    high: tuple[Width, Width]
-
-
-class Evidence(Document):
-    """What was measured."""
-
-    gpus: tuple[str, ...] = ()
-    quantities: tuple[Literal["step_time", "memory", "utilization"], ...] = ()
-    sharing: dict[Sharing, tuple[str, ...]] = {}
-    """The GPUs on which each mode was measured."""
-    largest_group: int = 1
-    largest_weights_mib: float = 0
-    longest_pass_ms: float = 0
-
-
-class Site(Document):
-    parameters: dict[str, float]
-    """Every one of `cotenant.model.parameters.PARAMETERS`."""
-    evidence: Evidence
-    timed_loader: bool = False
-    """Whether every step time of this site included its input pipeline, so that its answers do too."""
-    bands: dict[Quantity, Band] = {}
-    """From this site's own held-out runs. Where one is absent, the bundle's applies."""
-
-
-class Calibration(Document):
-    population: Site
-    """For callers with no site. Its evidence is that of the sites it was fitted on; retraining keeps it."""
-    sites: dict[str, Site]
-    default_site: str | None = None
-    bands: dict[Quantity, dict[Situation, Band]]
-    links: dict[str, SiteLinks] = {}
-    """The interconnect of each site that measured jobs on several GPUs."""
 
 
 class DataSource(Document):
@@ -94,3 +55,46 @@ class ModelCard(Document):
     sources: tuple[DataSource, ...] = ()
     errors: dict[str, dict[str, Any]] = {}
     """Held-out errors, by task."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A bundle, whole and in memory: what later happens to its folder does not touch it."""
+
+    card: ModelCard
+    calibration: Calibration
+    signature: Signature
+    files: Mapping[str, bytes]
+
+    @property
+    def local_graphs(self) -> dict[str, bytes]:
+        return {name: content for name, content in self.files.items() if name.startswith(LOCAL_PREFIX)}
+
+    def networks(self) -> Networks:
+        return Networks.of(self.files[OPERATOR_NETWORK], self.files[JOB_NETWORK], self.signature)
+
+
+def assemble(
+    files: Mapping[str, bytes],
+    calibration: Calibration,
+    *,
+    sources: Sequence[DataSource] = (),
+    errors: Mapping[str, dict[str, Any]] | None = None,
+    parent_version: str | None = None,
+) -> Bundle:
+    """A bundle of this calibration and these other files, each named by its content."""
+    files = {**files, CALIBRATION: calibration.model_dump_json(indent=1).encode()}
+    stored = {}
+    for role, content in sorted(files.items()):
+        digest = hashlib.sha256(content).hexdigest()
+        stem, suffix = ("graph", "json.gz") if role.startswith(LOCAL_PREFIX) else role.split(".")
+        stored[role] = StoredFile(name=f"{stem}-{digest[:12]}.{suffix}", sha256=digest)
+    listing = json.dumps({role: file.sha256 for role, file in stored.items()})
+    card = ModelCard(
+        version=hashlib.sha256(listing.encode()).hexdigest()[:12],
+        parent_version=parent_version,
+        files=stored,
+        sources=tuple(sources),
+        errors=dict(errors or {}),
+    )
+    return Bundle(card, calibration, Signature.model_validate_json(files[SIGNATURE]), files)

@@ -1,7 +1,7 @@
 """The kinds of kernel, and the library that each comes from.
 
 The operator network tells kinds apart. A site's software moves whole libraries, so sites are fitted by
-library. Both orders are part of the bundle format.
+library.
 """
 
 LIBRARIES = ("convolution", "grouped_convolution", "product", "attention", "norm", "pointwise", "optimizer")

@@ -1,1 +1,1 @@
-"""From costs to answers: the networks, the sharing formula and the intervals."""
+"""The model behind its caches, and the replies that every way in shares."""

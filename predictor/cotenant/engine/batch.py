@@ -18,15 +18,15 @@ def batch_results(
 ) -> Iterator[list[Document]]:
     """The results in order, a part at a time. A refusal's location starts with `within`."""
     for start in range(0, len(requests), _REQUESTS_PER_PART):
-        candidates: list[ProfiledRequest] = []
+        profiled: list[ProfiledRequest] = []
         refusals: dict[int, Document] = {}
         for offset, item in enumerate(requests[start : start + _REQUESTS_PER_PART]):
             try:
                 request = parse(PredictRequest, item)
-                candidates.append(profile_request(engine, request, request.jobs))
+                profiled.append(profile_request(engine, request, request.jobs))
             except InputError as error:
                 refusals[offset] = {"detail": error.within(*within, "requests", start + offset).detail}
-        results = replies(engine, candidates)
+        results = replies(engine, profiled)
         for offset, refusal in refusals.items():
             results.insert(offset, refusal)
         yield results

@@ -1,15 +1,11 @@
 """The largest batch of one job that fits beside its neighbours."""
 
-from collections.abc import Callable
-
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.replies import Document, replies
 from cotenant.engine.requests import profile_request
 from cotenant.errors import InputError
+from cotenant.model.memory import largest_batch
 from cotenant.schemas.largest_batch import MaxBatchSizeRequest
-
-LARGEST_BATCH_SIZE = 2**24
-"""The most that a job's `batch_size` takes."""
 
 
 def max_batch_size(engine: BundleEngine, request: MaxBatchSizeRequest) -> Document:
@@ -30,17 +26,5 @@ def max_batch_size(engine: BundleEngine, request: MaxBatchSizeRequest) -> Docume
         group = others._replace(jobs=[*others.jobs, job], profiles=[*others.profiles, profile])
         return replies(engine, [group])[0]
 
-    largest = largest_that(lambda batch_size: predict(batch_size)["fits"], start=request.job.batch_size)
+    largest = largest_batch(lambda batch_size: predict(batch_size)["fits"], start=request.job.batch_size)
     return {"max_batch_size": largest, "prediction": predict(max(largest, 1))}
-
-
-def largest_that(fits: Callable[[int], bool], *, start: int) -> int:
-    """Doubles and then bisects, since memory never falls as the batch grows. Gives 0 when nothing fits."""
-    good, bad, trial = 0, LARGEST_BATCH_SIZE + 1, start
-    while bad - good > 1:
-        if fits(trial):
-            good = trial
-        else:
-            bad = trial
-        trial = min(2 * good, (good + bad) // 2) if good else bad // 2
-    return good

@@ -1,35 +1,51 @@
-"""From a job's `model` to its graph."""
+"""From a job's `model` to its graph, and to all that is slow to derive from the graph alone."""
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from cotenant.bundle.folder import LOCAL_PREFIX
-from cotenant.cache import BoundedCache
+from cotenant.bundle.format import LOCAL_PREFIX
+from cotenant.costs.step import Mode
+from cotenant.engine.cache import least_recently_used
 from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.file import decode_graph
 from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.loading import load_graph
 from cotenant.graphs.store import GraphStore, is_graph_id
 from cotenant.graphs.zoo import zoo_graph, zoo_index
+from cotenant.model.constants import WorkloadConstants
+from cotenant.model.parallel.buckets import late_share
+from cotenant.model.topology import Topology
+from cotenant.model.workload import Workload
 from cotenant.schemas.listings import ModelEntry, Sizes
+
+# A graph, its topology and its workloads in two modes.
+_ENTRIES_PER_GRAPH = 4
 
 
 class Models:
-    """The zoo, the bundle's own graphs, the graph store and, where allowed, files."""
+    """The zoo, the bundle's own graphs, the graph store and, where allowed, files.
+
+    Its cache outlasts a bundle, and engines may share it.
+    """
 
     def __init__(
-        self, local: Mapping[str, bytes], *, store: GraphStore | None = None, allow_paths: bool = True
+        self,
+        local: Mapping[str, bytes],
+        *,
+        store: GraphStore | None = None,
+        allow_paths: bool = True,
+        cached_graphs: int = 256,
     ) -> None:
         self.local = local
         self.store = store
         self._allow_paths = allow_paths
-        self._graphs: BoundedCache[Graph] = BoundedCache(256)
+        self._cache = least_recently_used(_ENTRIES_PER_GRAPH * cached_graphs)
 
     def with_local(self, local: Mapping[str, bytes]) -> "Models":
-        """The same sources for another bundle, with the graphs that are already loaded."""
+        """The same sources for another bundle, with all that is already cached."""
         other = Models(local, store=self.store, allow_paths=self._allow_paths)
-        other._graphs = self._graphs
+        other._cache = self._cache
         return other
 
     @cached_property
@@ -63,10 +79,19 @@ class Models:
     def graph(self, model: str) -> Graph:
         identity = self.identity(model)
         try:
-            return self._graphs.get(identity, lambda: self._load(model, is_file=isinstance(identity, tuple)))
+            return self._cache(identity, lambda: self._load(model, is_file=isinstance(identity, tuple)))
         except InputError as error:
             detail = [{**problem, "loc": ["model"]} for problem in error.detail]
             raise InputError.from_detail(detail) from None  # type: ignore[arg-type]
+
+    def workload(self, graph: Graph, mode: Mode, constants: WorkloadConstants) -> Workload:
+        def make() -> Workload:
+            return Workload(graph, self._cache((Topology, graph), lambda: Topology(graph)), mode, constants)
+
+        return self._cache((Workload, graph, mode, constants), make)
+
+    def late_share(self, model: str) -> float:
+        return self._cache((late_share, self.identity(model)), lambda: late_share(self.graph(model)))
 
     def _load(self, model: str, *, is_file: bool) -> Graph:
         if is_file:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 from cotenant.costs.summary import operators_without_rule
 from cotenant.engine.models import sizes_of
 from cotenant.errors import InputError
@@ -21,9 +23,7 @@ def default_store_folder() -> Path:
     """Not under the cache folder: a registered graph cannot be rebuilt from its id."""
     if chosen := os.environ.get("COTENANT_GRAPH_STORE"):
         return Path(chosen)
-    # Unlike `Path.home`, this does not fail for a container's user that has no name.
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")  # noqa: PTH111
-    return Path(data) / "cotenant" / "graphs"
+    return Unix("cotenant").user_data_path / "graphs"  # the same place on every system
 
 
 def register(store: GraphStore, source: GraphSource, dims: Dims | None = None) -> RegisteredGraph:

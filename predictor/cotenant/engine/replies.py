@@ -8,38 +8,39 @@ import numpy as np
 
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.requests import ProfiledRequest
+from cotenant.schemas.reply import PLACED_ESTIMATES
 
 Document = dict[str, Any]
 
 
-def replies(engine: BundleEngine, candidates: Sequence[ProfiledRequest]) -> list[Document]:
+def replies(engine: BundleEngine, requests: Sequence[ProfiledRequest]) -> list[Document]:
     """One for each candidate. Those with equally many jobs go through the job level together."""
     by_size: defaultdict[int, list[int]] = defaultdict(list)
-    for position, each in enumerate(candidates):
+    for position, each in enumerate(requests):
         by_size[len(each.profiles)].append(position)
     if len(by_size) == 1:
-        return list(_of_one_size(engine, candidates))
+        return list(_of_one_size(engine, requests))
     documents: dict[int, Document] = {}
     for positions in by_size.values():
-        alike = [candidates[position] for position in positions]
+        alike = [requests[position] for position in positions]
         documents.update(zip(positions, _of_one_size(engine, alike), strict=True))
-    return [documents[position] for position in range(len(candidates))]
+    return [documents[position] for position in range(len(requests))]
 
 
-def _of_one_size(engine: BundleEngine, candidates: Sequence[ProfiledRequest]) -> Iterator[Document]:
-    rows = np.array([profile.values for each in candidates for profile in each.profiles])
-    loads = [each.device.background for each in candidates]
+def _of_one_size(engine: BundleEngine, requests: Sequence[ProfiledRequest]) -> Iterator[Document]:
+    rows = np.array([profile.values for each in requests for profile in each.profiles])
+    loads = [each.device.background for each in requests]
     background = None
     if any(loads):
         background = np.array([(load.memory_mib, load.utilization_pct) if load else (0, 0) for load in loads])
-    groups = engine.groups(rows.reshape(len(candidates), -1, rows.shape[1]), background)
+    groups = engine.groups(rows.reshape(len(requests), -1, rows.shape[1]), background)
     per_job = (
         *(groups.step_time_ms, groups.solo_step_time_ms, groups.slowdown),
         *(groups.samples_per_s, groups.memory_mib, groups.utilization_pct),
     )
     per_device = (groups.device_memory_mib, groups.device_utilization_pct)
     for each, fits, totals, figures in zip(
-        candidates,
+        requests,
         groups.fits.tolist(),
         np.concatenate(per_device, axis=1).tolist(),
         np.concatenate(per_job, axis=2).tolist(),
@@ -76,9 +77,7 @@ def _reply(
             }
         )
         if job.placement:
-            placed = engine.placed(job, setting, device.interconnect)
-            documents[-1]["sync_time_ms"] = _estimate(placed.sync_time_ms)
-            documents[-1]["scaling_efficiency"] = _estimate(placed.scaling_efficiency)
+            documents[-1] |= {name: _estimate(getattr(profile, name)) for name in PLACED_ESTIMATES}
         for code, message in profile.notices:
             warnings.append({"code": code, "job": position, "message": message})
     return {

@@ -32,7 +32,4 @@ def profile_request(engine: Engine, device: Device, jobs: list[Job]) -> Profiled
 def is_cached(engine: Engine, device: Device, jobs: Iterable[Job]) -> bool:
     """Whether `profile_request` has nothing to compute, and so no graph to load."""
     platform = engine.platform(device.gpu, device.sharing, device.site)
-    for job in jobs:
-        if engine.profile_key(job, platform, interconnect=device.interconnect) not in engine.profiles:
-            return False
-    return True
+    return all(engine.has_profile(job, platform, device.interconnect) for job in jobs)

@@ -1,21 +1,79 @@
-"""The two networks, run by onnxruntime."""
+"""The two networks, run by onnxruntime, each on the features that it declares."""
 
 import os
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cotenant.errors import BundleError
+from cotenant.model.arrays import Features, Indexes
+from cotenant.model.constants import Stored
+from cotenant.model.features import CONTEXT_FEATURES, EDGE_FEATURES, JOB_FEATURES, NODE_FEATURES
+from cotenant.model.roofline import TERMS
+from cotenant.model.sites import LEARNED_PARAMETERS
 
-Array = NDArray[np.float32] | NDArray[np.int64]
-Network = Callable[..., Sequence[NDArray[np.float32]]]
+Array = Features | Indexes
+Network = Callable[..., Sequence[Features]]
 
 OPERATOR_INPUTS = ("nodes", "edge_index", "edges", "context")
 OPERATOR_OUTPUTS = ("corrections", "embeddings")
 JOB_INPUTS = ("jobs", "edge_index")
 JOB_OUTPUTS = ("corrections",)
-EMBEDDING_WIDTH = 16
+
+
+class Signature(Stored):
+    """The names of the columns that a bundle's networks take and give, in their order."""
+
+    nodes: tuple[str, ...]
+    edges: tuple[str, ...]
+    context: tuple[str, ...]
+    corrections: tuple[str, ...]
+    """The operator network's: the logarithm of a factor on a term, or a sensitivity to a site's parameter."""
+    jobs: tuple[str, ...]
+
+
+SIGNATURE = Signature(
+    nodes=NODE_FEATURES,
+    edges=EDGE_FEATURES,
+    context=CONTEXT_FEATURES,
+    corrections=(*TERMS, *LEARNED_PARAMETERS),
+    jobs=JOB_FEATURES,
+)
+"""All that this release knows."""
+
+
+class Networks(NamedTuple):
+    """Both take and give the columns of `SIGNATURE`."""
+
+    operator: Network
+    job: Network
+
+    @classmethod
+    def of(cls, operator_file: bytes, job_file: bytes, declared: Signature) -> "Networks":
+        """A feature that a network does not declare is left out, and a correction that it lacks is zero."""
+        operator, job = OnnxNetwork(operator_file, OPERATOR_INPUTS), OnnxNetwork(job_file, JOB_INPUTS)
+        at = columns_of(declared)
+
+        def run_operator(
+            nodes: Features, edge_index: Indexes, edges: Features, context: Features
+        ) -> tuple[Features, Features]:
+            given, embeddings = operator(
+                nodes[:, at["nodes"]], edge_index, edges[:, at["edges"]], context[:, at["context"]]
+            )
+            corrections = np.zeros((len(given), len(SIGNATURE.corrections)), dtype=np.float32)
+            corrections[:, at["corrections"]] = given
+            return corrections, embeddings
+
+        return cls(run_operator, lambda jobs, edge_index: job(jobs.take(at["jobs"], axis=1), edge_index))
+
+
+def columns_of(declared: Signature) -> dict[str, Indexes]:
+    """For each part of a signature, where its names are in `SIGNATURE`."""
+    return {
+        part: np.array([getattr(SIGNATURE, part).index(name) for name in names], dtype=np.int64)
+        for part, names in declared
+    }
 
 
 class OnnxNetwork:
@@ -35,7 +93,7 @@ class OnnxNetwork:
         self._inputs = inputs
         self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def __call__(self, *arrays: Array) -> list[NDArray[np.float32]]:
-        outputs: list[NDArray[np.float32]]
+    def __call__(self, *arrays: Array) -> list[Features]:
+        outputs: list[Features]
         outputs = self._session.run(self._outputs, dict(zip(self._inputs, arrays, strict=True)))
         return outputs

@@ -1,24 +1,14 @@
 """A GPU, a sharing mode and a site together, and how much evidence the bundle has for them."""
 
-from typing import Literal
-
 import numpy as np
 
-from cotenant.bundle.format import Band, Calibration, Evidence, Quantity, Situation
 from cotenant.errors import quoted, suggestion
-from cotenant.model.parameters import KERNEL_PARAMETERS, LEARNED_PARAMETERS, SHARING_PARAMETERS
+from cotenant.model.calibration import Calibration
+from cotenant.model.intervals import SHARING_BANDS, SOLO_BANDS, UNBOUNDED, Band, situation_of
+from cotenant.model.sites import KERNEL_PARAMETERS, LEARNED_PARAMETERS, SHARING_PARAMETERS, Evidence
 from cotenant.schemas.gpu import GpuSpec
 from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Sharing
-
-# With no measurement of it, the device's utilization is bounded only by full overlap and by none.
-_UNBOUNDED = Band(low=(1, 0), high=(1, 0))
-
-
-def situation_of(gpu: GpuSpec, *, known_site: bool, measured_gpu: bool) -> Situation:
-    if known_site or measured_gpu:
-        return "known_site" if known_site else "unknown_site"
-    return "other_maker" if gpu.compute_capability is None else "unmeasured_gpu"
 
 
 class Platform:
@@ -30,8 +20,9 @@ class Platform:
         """`listed` says that the card is the catalog's, and not another specification under its name."""
         self.gpu, self.sharing = gpu, sharing
         self.site = calibration.default_site if site is None else site
-        self._calibration = calibration
+        self._calibration, self.constants = calibration, calibration.constants
         self._known = calibration.sites.get(self.site) if self.site is not None else None
+        self.site_links = None if self.site is None else calibration.links.get(self.site)
         self.evidence = calibration.population.evidence
         own = self._known.evidence if self._known else self.evidence
         self.largest_weights_mib = max(self.evidence.largest_weights_mib, own.largest_weights_mib)
@@ -43,21 +34,20 @@ class Platform:
         )
 
         self._listed = listed
-        self._gpu_measured = listed and gpu.name in self.evidence.gpus
-        self._sharing_measured = listed and gpu.name in self.evidence.sharing.get(sharing, ())
+        gpu_measured = listed and gpu.name in self.evidence.gpus
+        sharing_measured = listed and gpu.name in self.evidence.sharing.get(sharing, ())
         here = self._known.evidence if self._known and listed else None
-        self._measured_here = here.quantities if here and gpu.name in here.gpus else ()
-        self._shared_here = here is not None and gpu.name in here.sharing.get(sharing, ())
+        measured_here = here.quantities if here and gpu.name in here.gpus else ()
+        shared_here = here is not None and gpu.name in here.sharing.get(sharing, ())
         # What a site learned about sharing holds for the cards and the mode that it measured.
-        source = self.parameters if self._shared_here else calibration.population.parameters
-        applies = self._shared_here or self._sharing_measured
+        source = self.parameters if shared_here else calibration.population.parameters
+        applies = shared_here or sharing_measured
         self.sharing_parameters = [source[name] * applies for name in SHARING_PARAMETERS]
-        self.largest_group = (here if here and self._shared_here else self.evidence).largest_group
+        self.largest_group = (here if here and shared_here else self.evidence).largest_group
 
-        self.solo_bands = {name: self._solo_band(name) for name in ("step_time", "memory", "utilization")}
-        self.sharing_bands = {
-            name: self._band(name, self._shared_here, self._sharing_measured)
-            for name in ("slowdown", "slowdown_given_solo", "device_utilization")
+        self.bands = {
+            **{name: self._band(name, name in measured_here, gpu_measured) for name in SOLO_BANDS},
+            **{name: self._band(name, shared_here, sharing_measured) for name in SHARING_BANDS},
         }
         self._notices = tuple(self._own_notices())
         self._sharing_seen = any(gpu.name in each.sharing.get(sharing, ()) for each in self._all_evidence())
@@ -87,11 +77,8 @@ class Platform:
             notices.append(Notice("unknown_site", message + suggestion(self.site, self._calibration.sites)))
         return notices
 
-    def _solo_band(self, quantity: Literal["step_time", "memory", "utilization"]) -> Band:
-        return self._band(quantity, quantity in self._measured_here, self._gpu_measured)
-
-    def _band(self, quantity: Quantity, measured_here: bool, measured: bool) -> Band:
-        if measured_here and self._known and quantity in self._known.bands:
-            return self._known.bands[quantity]
+    def _band(self, name: str, measured_here: bool, measured: bool) -> Band:
+        if measured_here and self._known and name in self._known.bands:
+            return self._known.bands[name]
         situation = situation_of(self.gpu, known_site=measured_here, measured_gpu=measured)
-        return self._calibration.bands.get(quantity, {}).get(situation, _UNBOUNDED)
+        return self._calibration.bands.get(name, {}).get(situation, UNBOUNDED)

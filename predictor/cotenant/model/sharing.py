@@ -3,24 +3,21 @@
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.model.solo import Values
-from cotenant.schemas.request import Sharing
-
-# What two jobs at full load cost each other shows in full only near that load; below it, this share does.
-PARTIAL_LOAD_COST = 0.55
-# How much the longer kernels win. Under MPS a kernel waits for the one that holds the multiprocessors; a time
-# slice is taken away when it is up, so there the advantage is small.
-KERNEL_LENGTH_POWER: dict[Sharing, float] = {"time_slice": 0.25, "mps": 0.5}
+from cotenant.model.arrays import Values
+from cotenant.model.constants import SharingConstants
 
 
-def shared_slowdown(busy: Floats, filled: Floats, priority: Floats, background: Floats) -> Floats:
+def shared_slowdown(
+    busy: Floats, filled: Floats, priority: Floats, background: Floats, constants: SharingConstants
+) -> Floats:
     """Each job's slowdown. The first three are [groups, jobs], of each job alone.
 
     `busy` is the share of the time in which it has a kernel running, `filled` the share in which that kernel
-    fills the card, and `priority` is KERNEL_LENGTH_POWER x log(its mean kernel's length). With `u` the job's
-    busy share and `L` the sum of the others' and the background's:
+    fills the card, and `priority` is kernel_length_power x log(its mean kernel's length). With `u` the job's
+    busy share, `L` the sum of the others' and the background's, `c` the partial_load_cost and `p` the
+    full_load_power:
 
-        slowdown = 1 + u ** 2 L (0.55 + 0.45 (u min(L, 1)) ** 8) exp(the others' mean priority - its own)
+        slowdown = 1 + u^2 L (c + (1 - c) (u min(L, 1))^p) exp(the others' mean priority - its own)
 
     A host that runs ahead hides short waits, so light jobs barely notice each other, while n equal jobs at
     full load each take n times as long. If the jobs would then still fill the card for more than all of the
@@ -30,8 +27,9 @@ def shared_slowdown(busy: Floats, filled: Floats, priority: Floats, background: 
     others = np.add.reduce(busy, axis=1, keepdims=True) + background - busy
     # Nothing is known of the background's kernels, so they count as equal to the job's.
     lead = np.add.reduce(own, axis=1, keepdims=True) - own - (others - background) * priority
-    near_full = (busy * np.minimum(others, 1.0)) ** 8
-    waiting = busy * busy * others * (PARTIAL_LOAD_COST + (1 - PARTIAL_LOAD_COST) * near_full)
+    near_full = (busy * np.minimum(others, 1.0)) ** constants.full_load_power
+    cost = constants.partial_load_cost
+    waiting = busy * busy * others * (cost + (1 - cost) * near_full)
     slowdown: Floats = 1.0 + waiting * np.exp(lead / (others + 1e-9))
     if busy.shape[1] > 1:
         slowdown *= np.maximum(np.add.reduce(filled / slowdown, axis=1, keepdims=True), 1.0)

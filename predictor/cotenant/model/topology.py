@@ -1,4 +1,4 @@
-"""A graph as the operator network sees it: distinct operators, their features and their edges.
+"""A graph as the operator network sees it: distinct operators, and the edges between them.
 
 Operators that are alike and have the same neighbours become one node, so a model's repeated layers cost the
 network nothing. Views are not nodes; they mark the edges that pass through them. Nothing here depends on the
@@ -10,44 +10,31 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cotenant.cache import BoundedCache
-from cotenant.costs.amount import Amount, AmountTable, total
+from cotenant.costs.amount import Amount, AmountTable, Floats, total
 from cotenant.costs.kinds import KINDS
+from cotenant.costs.operation import Geometry
 from cotenant.costs.step import Call, Mode, Step, cost_step, signature
 from cotenant.graphs.graph import Axis, Graph
+from cotenant.model.arrays import Indexes
 
-Features = NDArray[np.float32]
-Indexes = NDArray[np.int64]
-
-REFERENCE_BATCH = 32
-NODE_FEATURES = len(KINDS) + 55
-EDGE_FEATURES = 7
+VOLUMES = ("flops", "bytes", "inputs", "outputs", "weights")
+GEOMETRY = Geometry._fields
+AMOUNTS = (*VOLUMES, *GEOMETRY)
+NODE_FLAGS = (
+    "in_place",
+    "causal",
+    "multiplies",
+    "input_needs_gradient",
+    "converts_input",
+    "saves_input",
+    "input_count",
+    "output_rank",
+)
+EDGE_TRAITS = ("forward", "backward", "through_view", "first_input", "fans_out", "skips")
 
 _KIND_POSITIONS = {kind: position for position, kind in enumerate(KINDS)}
 _TRANSPARENT = ("view", "detach")
-_AMOUNTS = 11
-_ALIGNMENTS = np.array([2, 4, 8, 16, 32])
-# Libraries switch kernels at such sizes: (column of the amounts, the least value of the larger class).
-_THRESHOLD_COLUMNS, _THRESHOLDS = np.array(
-    [
-        (5, 2),
-        (5, 100),
-        (5, 500),
-        (6, 5),
-        (6, 9),
-        (6, 17),
-        (6, 33),
-        (6, 65),
-        (7, 5),
-        (7, 33),
-        (8, 10),
-        (8, 26),
-        (8, 50),
-        (10, 2),
-    ]
-).T
 
 
 class _Link(NamedTuple):
@@ -69,9 +56,9 @@ class Topology:
         self.size = len(examples) + 1
         calls = [step.calls[position] for position in examples]
         self._amounts = AmountTable(amount for call in calls for amount in _amounts(call))
-        self._fixed = np.zeros((self.size, len(KINDS) + 8), dtype=np.float32)
-        self._fixed[np.arange(self.size), [*(_KIND_POSITIONS[call.cost.kind] for call in calls), -9]] = 1
-        self._fixed[:-1, len(KINDS) :] = np.reshape([_flags(call) for call in calls], (-1, 8))
+        kinds = [*(_KIND_POSITIONS[call.cost.kind] for call in calls), _KIND_POSITIONS["optimizer"]]
+        flags = [*(_flags(call) for call in calls), [0] * len(NODE_FLAGS)]
+        self.kinds_and_flags = np.concatenate([np.eye(len(KINDS))[kinds], flags], axis=1, dtype=np.float32)
 
         fan_out = np.bincount([link.source for link in links], minlength=len(step.calls))
         edges = dict.fromkeys((node, node, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0) for node in range(self.size))
@@ -86,33 +73,16 @@ class Topology:
                 edges[target, source, 0, 1, *traits] = None
         table = np.array(list(edges), dtype=np.float32)
         self.edge_index: Indexes = np.ascontiguousarray(table[:, :2].T.astype(np.int64))
-        self._edge_traits = table[:, 2:]
-        self._features: BoundedCache[tuple[Features, Features]] = BoundedCache(4)
+        self.edge_traits = table[:, 2:]
+        backward = self.edge_traits[:, EDGE_TRAITS.index("backward")] > 0
+        self.producers: Indexes = np.where(backward, self.edge_index[1], self.edge_index[0])
+        """For each edge, the node whose output it stands for."""
 
-    def features(self, sizes: Mapping[Axis, int]) -> tuple[Features, Features]:
-        """Of the nodes and of the edges."""
-        return self._features.get(tuple(sizes.values()), lambda: self._features_at(sizes))
-
-    def _features_at(self, sizes: Mapping[Axis, int]) -> tuple[Features, Features]:
-        amounts = np.ones((self.size, _AMOUNTS))
-        amounts[:-1] = self._amounts.at(REFERENCE_BATCH, sizes).reshape(-1, _AMOUNTS)
-        amounts = np.maximum(amounts, 1)
-        logs = np.log2(amounts)
-        volumes, geometry = (logs[:, :5] - 20) / 6, logs[:, 5:] / 5
-        ratios = np.stack([logs[:, 0] - logs[:, 1], logs[:, 2] - logs[:, 3]], axis=1) / 4
-        # Tensor cores and vector loads want channels in whole multiples, and work in tiles.
-        rows, channels, window = amounts[:, 5:6], amounts[:, 6:8], amounts[:, 8:9]
-        aligned = (channels[:, :, None] % _ALIGNMENTS == 0).reshape(self.size, -1)
-        tile_use = channels / (np.ceil(channels / 64) * 64)
-        others = np.concatenate([rows % 2, window % 8 == 0, amounts[:, 9:10] % 8 == 0], axis=1)
-        powers_of_two = logs[:, (6, 7, 9)] % 1 == 0
-        large = amounts[:, _THRESHOLD_COLUMNS] >= _THRESHOLDS
-        shape = [geometry, aligned, tile_use, others, powers_of_two, large]
-        square = np.stack([channels[:, 0] == channels[:, 1], channels[:, 0] > channels[:, 1]], axis=1)
-        nodes = np.concatenate([self._fixed, volumes, ratios, *shape, square], axis=1, dtype=np.float32)
-        source, target = self.edge_index
-        carried = volumes[np.where(self._edge_traits[:, 1] > 0, target, source), 3:4]
-        return nodes, np.concatenate([self._edge_traits, carried], axis=1, dtype=np.float32)
+    def amounts(self, batch_size: int, sizes: Mapping[Axis, int]) -> Floats:
+        """[AMOUNTS, nodes], each at least 1."""
+        amounts = np.ones((len(AMOUNTS), self.size))
+        amounts[:, :-1] = self._amounts.at(batch_size, sizes).reshape(-1, len(AMOUNTS)).T
+        return np.maximum(amounts, 1)
 
 
 def _links(step: Step) -> list[_Link]:
@@ -158,6 +128,7 @@ def _merge(step: Step, links: list[_Link]) -> tuple[list[int], list[int]]:
 
 
 def _amounts(call: Call) -> tuple[Amount, ...]:
+    """In the order of `AMOUNTS`."""
     operation, cost = call.operation, call.cost
     return (
         cost.flops,
@@ -170,6 +141,7 @@ def _amounts(call: Call) -> tuple[Amount, ...]:
 
 
 def _flags(call: Call) -> tuple[float, ...]:
+    """In the order of `NODE_FLAGS`."""
     operation = call.operation
     return (
         bool(operation.attrs.get("inplace")),

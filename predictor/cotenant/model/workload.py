@@ -13,18 +13,15 @@ from cotenant.costs.optimizers import OPTIMIZERS
 from cotenant.costs.step import Call, Mode, cost_step
 from cotenant.costs.summary import operators_without_rule
 from cotenant.graphs.graph import Axis, Graph
+from cotenant.model.constants import WorkloadConstants
 from cotenant.model.topology import Topology
+from cotenant.schemas.jobs import passes_per_step
 from cotenant.schemas.request import Job
 
 MIB = 2**20
 # The columns of `Work.nodes`.
 FLOPS, BYTES, DEPTH, KERNELS, HOST_CALLS, OUTPUT_BYTES, INPUT_BYTES = range(7)
 _COLUMNS = 7
-# The host's cost of a view, of one tensor in a `foreach` pass, and of a launch from inside cuDNN's loop over
-# time steps, each in calls of an ordinary operator.
-_VIEW_CALLS, _FOREACH_CALLS, _LOOP_CALLS = 0.3, 0.15, 0.4
-# A fused causal kernel skips the tiles above the diagonal, which PyTorch's FLOP count includes.
-_CAUSAL_SHARE = 0.6
 
 
 class Work(NamedTuple):
@@ -44,9 +41,10 @@ class Work(NamedTuple):
 
 
 class Workload:
-    def __init__(self, graph: Graph, topology: Topology, mode: Mode) -> None:
+    def __init__(self, graph: Graph, topology: Topology, mode: Mode, constants: WorkloadConstants) -> None:
         self.topology = topology
         self.mode = mode
+        self._constants = constants
         self.unknown_operators = operators_without_rule(graph)
         step = cost_step(graph, mode)
         self._timeline = Timeline(step)
@@ -62,7 +60,8 @@ class Workload:
                 kinds[node], itemsizes[node] = call.cost.kind, call.operation.y.itemsize
         amounts: list[Amount] = [0.0] * (topology.size * _COLUMNS)
         for (node, example, recomputed), count in repeats.items():
-            for column, amount in enumerate(_amounts(examples[example], recomputed), node * _COLUMNS):
+            own = _amounts(examples[example], recomputed, constants)
+            for column, amount in enumerate(own, node * _COLUMNS):
                 amounts[column] = amounts[column] + count * amount
         inputs = zip(step.operands, step.graph.tensors, strict=True)
         amounts.append(step.weight_bytes(trained=True))
@@ -74,12 +73,15 @@ class Workload:
         self.half = np.array(itemsizes) == 2
         self.on_matrix_units = np.array([k in MATRIX_KINDS and k != "depthwise_conv" for k in kinds])
 
+    def is_kind(self, kind: str) -> np.typing.NDArray[np.bool_]:
+        return np.equal(self.kinds, list(KINDS).index(kind))
+
     def node_work(self, batch_size: int, sizes: Mapping[Axis, int]) -> Floats:
         """One pass, without the optimizer."""
         return self._amounts.at(batch_size, sizes)[:-3].reshape(-1, _COLUMNS)
 
     def work(self, job: Job, sizes: Mapping[Axis, int]) -> Work:
-        passes = job.accumulation_steps if self.mode.training else 1
+        passes = passes_per_step(job)
         optimizer = OPTIMIZERS[job.optimizer if self.mode.training else "none"]
         values = self._amounts.at(job.batch_size, sizes)
         trained, untrained, inputs = values[-3:].tolist()
@@ -88,7 +90,7 @@ class Workload:
         nodes[0, INPUT_BYTES] = passes * inputs
         # Each further pass adds its gradients to the earlier ones.
         nodes[-1, BYTES] += trained * (optimizer.traffic + 3 * (passes - 1))
-        calls = self._trained_tensors * (optimizer.passes * _FOREACH_CALLS + passes - 1)
+        calls = self._trained_tensors * (optimizer.passes * self._constants.foreach_calls + passes - 1)
         nodes[-1, KERNELS] += calls
         nodes[-1, HOST_CALLS] += calls
         peak, largest = self._timeline.peak(job.batch_size, sizes, accumulating=passes > 1)
@@ -100,7 +102,7 @@ class Workload:
         )
 
 
-def _amounts(call: Call, recomputed: bool) -> tuple[Amount, ...]:
+def _amounts(call: Call, recomputed: bool, constants: WorkloadConstants) -> tuple[Amount, ...]:
     cost = call.cost
     forwards = 1 + recomputed
     kernels = forwards * cost.kernels + cost.backward_kernels
@@ -110,13 +112,13 @@ def _amounts(call: Call, recomputed: bool) -> tuple[Amount, ...]:
         depth = cost.geometry.depth * kernels / 2
     elif cost.kind in MATRIX_KINDS:
         depth = cost.geometry.depth * cost.geometry.window * directions
-    host_calls = kernels * (_LOOP_CALLS if cost.kind == "recurrent" else 1)
+    host_calls = kernels * (constants.recurrent_calls if cost.kind == "recurrent" else 1)
     skips_masked = cost.kind == "fused_attention" and call.operation.attrs.get("causal")
     return (
-        (forwards * cost.flops + cost.backward_flops) * (_CAUSAL_SHARE if skips_masked else 1),
+        (forwards * cost.flops + cost.backward_flops) * (constants.causal_share if skips_masked else 1),
         forwards * cost.bytes + cost.backward_bytes,
         depth,
         kernels,
-        host_calls + _VIEW_CALLS * (1 + call.operation.y.grad),
+        host_calls + constants.view_calls * (1 + call.operation.y.grad),
         0 if call.aliases or recomputed or not call.operation.y.grad else call.operation.output_bytes,
     )

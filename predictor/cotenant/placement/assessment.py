@@ -6,7 +6,7 @@ import numpy as np
 
 from cotenant.engine.engine import Engine
 from cotenant.errors import quoted
-from cotenant.placement.cards import Rejection, Seating, read_cards, seat
+from cotenant.placement.cards import JobSlots, Rejection, read_cards, slots_of
 from cotenant.placement.cost import NEWCOMER, Costs, weigh
 from cotenant.placement.stages import Timeline, unfold, worst_slowdown
 from cotenant.placement.tenants import Tenants
@@ -20,7 +20,7 @@ class Assessment(NamedTuple):
     """Of the cards that have the memory."""
 
     tenants: Tenants
-    seating: Seating
+    slots: JobSlots
     costs: Costs
     timeline: Timeline
     """That of the costs, except that an endless new job goes on past the horizon."""
@@ -32,22 +32,22 @@ def assess(engine: Engine, request: PlaceRequest) -> tuple[Assessment | None, di
     cards, rejected = read_cards(engine, tenants, request.job, request.devices)
     if not cards:
         return None, rejected
-    seating = seat(cards, tenants, request.job)
-    work_s = seating.work_s
+    slots = slots_of(cards, tenants, request.job)
+    work_s = slots.work_s
     timeline = None
     if request.job.remaining_steps is None:
-        timeline = unfold(seating.tenants, work_s, tenants.slowdowns)
-        work_s[:, NEWCOMER] = request.horizon_steps * seating.step_ms[:, NEWCOMER] / 1000
-    costs = weigh(seating.tenants, work_s, tenants.slowdowns)
+        timeline = unfold(slots.tenants, work_s, tenants.slowdowns)
+        work_s[:, NEWCOMER] = request.horizon_steps * slots.step_ms[:, NEWCOMER] / 1000
+    costs = weigh(slots.tenants, work_s, tenants.slowdowns)
     timeline = timeline or costs.timeline
-    return Assessment(tenants, seating, costs, timeline), rejected | too_slow(seating, timeline)
+    return Assessment(tenants, slots, costs, timeline), rejected | too_slow(slots, timeline)
 
 
-def too_slow(seating: Seating, timeline: Timeline) -> dict[int, Rejection]:
+def too_slow(slots: JobSlots, timeline: Timeline) -> dict[int, Rejection]:
     worst = worst_slowdown(timeline, while_seat=NEWCOMER)
     rejected = {}
-    for row, column in np.argwhere(worst > seating.max_slowdown * ROUNDING).tolist():
-        card = seating.cards[row]
+    for row, column in np.argwhere(worst > slots.max_slowdown * ROUNDING).tolist():
+        card = slots.cards[row]
         index = column - worst.shape[1] + len(card.tenants)
         who = "The job"
         if index < len(card.device.jobs):
@@ -55,7 +55,7 @@ def too_slow(seating: Seating, timeline: Timeline) -> dict[int, Rejection]:
             who = f"Resident {index if name is None else quoted(name)}"
         reason = (
             f"{who} would have a slowdown of {worst[row, column]:.3g}, "
-            f"above its max_slowdown of {seating.max_slowdown[row, column]:g}."
+            f"above its max_slowdown of {slots.max_slowdown[row, column]:g}."
         )
         rejected[card.position] = Rejection("max_slowdown", reason)
     return rejected

@@ -1,4 +1,4 @@
-"""A request's devices as arrays, with the new job seated on each."""
+"""A request's devices as arrays, with the new job added to each."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
 from cotenant.errors import InputError, quoted
-from cotenant.model import profile
+from cotenant.model.constants import MemoryConstants
+from cotenant.model.memory import device_memory, fits
 from cotenant.model.platform import Platform
+from cotenant.model.profile import SoloProfile
 from cotenant.placement.stages import ABSENT, Ints
 from cotenant.placement.tenants import Tenants
 from cotenant.schemas.placement import Candidate
@@ -20,7 +22,7 @@ from cotenant.schemas.request import Job
 MAX_EDGES = 2**23
 
 
-class Card(NamedTuple):
+class CandidateCard(NamedTuple):
     position: int
     """In the request's devices."""
     device: Candidate
@@ -34,10 +36,10 @@ class Rejection(NamedTuple):
     reason: str
 
 
-class Seating(NamedTuple):
+class JobSlots(NamedTuple):
     """Arrays are [cards, seats]. Empty seats come first, so that the new job is always in the last."""
 
-    cards: list[Card]
+    cards: list[CandidateCard]
     tenants: Ints
     step_ms: Floats
     steps: Floats
@@ -51,11 +53,11 @@ class Seating(NamedTuple):
 
 def read_cards(
     engine: Engine, tenants: Tenants, job: Job, devices: Sequence[Candidate]
-) -> tuple[list[Card], dict[int, Rejection]]:
+) -> tuple[list[CandidateCard], dict[int, Rejection]]:
     """The cards that can hold the job, and why the others cannot, by position. Raises `InputError`."""
     _check(devices)
     cards, rejected = [], {}
-    newcomers: dict[Platform, profile.SoloProfile] = {}
+    newcomers: dict[Platform, SoloProfile] = {}
     for position, device in enumerate(devices):
         load_pct = device.background.utilization_pct if device.background else 0.0
         platform, residents = _residents(engine, device, position)
@@ -70,10 +72,9 @@ def read_cards(
             rejected[position] = Rejection("unsupported_precision", error.detail[0]["msg"])
             continue
         numbers = [tenants.number(one, load_pct) for one in (*residents, newcomer)]
-        cards.append(Card(position, device, platform, numbers))
+        cards.append(CandidateCard(position, device, platform, numbers))
     if cards:
-        high_mib = tenants.values[:, profile.MEMORY_MIB][:, 2].tolist()
-        rejected |= {card.position: why for card in cards if (why := _lacks_memory(card, high_mib))}
+        rejected |= _out_of_memory(cards, tenants.figures.memory_mib, engine.constants.memory)
     return [card for card in cards if card.position not in rejected], rejected
 
 
@@ -81,7 +82,7 @@ def job_on(device: Candidate, job: Job) -> Job:
     return job.model_copy(update={"solo": device.job_solo}) if device.job_solo else job
 
 
-def seat(cards: list[Card], tenants: Tenants, job: Job, *, seats: int = 0) -> Seating:
+def slots_of(cards: list[CandidateCard], tenants: Tenants, job: Job, *, seats: int = 0) -> JobSlots:
     seats = seats or max(len(card.tenants) for card in cards)
     numbers = np.array([[ABSENT] * (seats - len(card.tenants)) + card.tenants for card in cards])
     taken = numbers != ABSENT
@@ -89,17 +90,15 @@ def seat(cards: list[Card], tenants: Tenants, job: Job, *, seats: int = 0) -> Se
     steps, limits = np.zeros(numbers.shape), np.full(numbers.shape, np.inf)
     steps[taken] = [math.inf if one.remaining_steps is None else one.remaining_steps for one in jobs]
     limits[taken] = [one.max_slowdown or math.inf for one in jobs]
-    return Seating(cards, numbers, tenants.values[numbers, profile.STEP_MS.start], steps, limits)
+    return JobSlots(cards, numbers, tenants.figures.step_time_ms[0, numbers], steps, limits)
 
 
-def _residents(
-    engine: Engine, device: Candidate, position: int
-) -> tuple[Platform, list[profile.SoloProfile]]:
+def _residents(engine: Engine, device: Candidate, position: int) -> tuple[Platform, list[SoloProfile]]:
     try:
         platform = engine.platform(device.gpu, device.sharing, device.site)
     except InputError as error:
         raise error.within("devices", position) from None
-    profiles: list[profile.SoloProfile] = []
+    profiles: list[SoloProfile] = []
     try:
         for resident in device.jobs:
             profiles.append(engine.profile(resident, platform, interconnect=device.interconnect))
@@ -108,18 +107,29 @@ def _residents(
     return platform, profiles
 
 
-def _lacks_memory(card: Card, high_mib: list[float]) -> Rejection | None:
-    """The rule of a prediction's `fits`, applied before any slowdown is computed."""
-    background, gpu = card.device.background, card.platform.gpu
-    needed_mib = sum(high_mib[number] for number in card.tenants)
-    needed_mib += background.memory_mib if background else 0
-    if needed_mib <= gpu.memory_mib:
-        return None
-    own_mib = high_mib[card.tenants[-1]]
-    reason = f"The job does not fit in memory: it needs up to {own_mib:,.0f} MiB"
-    if needed_mib > own_mib:
-        reason += f", others hold up to {needed_mib - own_mib:,.0f},"
-    return Rejection("out_of_memory", f"{reason} and {gpu.name} has {gpu.memory_mib:,.0f}.")
+def _out_of_memory(
+    cards: list[CandidateCard], tenants_mib: Floats, constants: MemoryConstants
+) -> dict[int, Rejection]:
+    """By a prediction's `fits`, before any slowdown is computed."""
+    sizes = np.array([len(card.tenants) for card in cards])
+    each_mib = tenants_mib[:, [number for card in cards for number in card.tenants]]
+    jobs_mib = np.add.reduceat(each_mib, sizes.cumsum() - sizes, axis=1)
+    loads = (card.device.background for card in cards)
+    background_mib = np.array([load.memory_mib if load else 0 for load in loads])
+    memory_mib = device_memory(jobs_mib, sizes, background_mib, constants)
+    rejected = {}
+    for row in np.flatnonzero(~fits(memory_mib, [card.platform.gpu.memory_mib for card in cards])):
+        gpu, own_mib = cards[row].platform.gpu, tenants_mib[2, cards[row].tenants[-1]]
+        together_mib = jobs_mib[:, row] + background_mib[row]
+        reason = f"The job does not fit in memory: it needs up to {own_mib:,.0f} MiB"
+        if together_mib[2] > own_mib:
+            reason += f", others hold up to {together_mib[2] - own_mib:,.0f},"
+        if fits(together_mib, gpu.memory_mib):
+            reason += f" sharing may take {memory_mib[2, row] - together_mib[2]:,.0f} more,"
+        rejected[cards[row].position] = Rejection(
+            "out_of_memory", f"{reason} and {gpu.name} has {gpu.memory_mib:,.0f}."
+        )
+    return rejected
 
 
 def _check(devices: Sequence[Candidate]) -> None:

@@ -11,6 +11,7 @@ from cotenant.placement.cards import Rejection
 from cotenant.placement.cost import NEWCOMER
 from cotenant.placement.parallel.ranking import rank_sets
 from cotenant.placement.warnings import card_warnings, solo_is_ambiguous
+from cotenant.schemas.jobs import gpu_count
 from cotenant.schemas.placement import PlaceRequest
 
 Entry = dict[str, Any]
@@ -23,7 +24,7 @@ def place(engine: Engine, request: PlaceRequest) -> Entry:
             engine.models.graph(request.job.model)
         except InputError as error:
             raise error.within("job") from None
-    wants_set = request.gpu_count or sum(request.job.placement or [1]) > 1
+    wants_set = request.gpu_count or gpu_count(request.job) > 1
     ranking, rejected = (rank_sets if wants_set else _rank_devices)(engine, request)
     return {
         "ranking": ranking,
@@ -39,12 +40,12 @@ def _rank_devices(engine: Engine, request: PlaceRequest) -> tuple[list[Entry], d
     if found is None:
         return [], rejected
     entries, order = _entries(found, request), np.argsort(found.costs.cost_s, kind="stable").tolist()
-    return [entries[row] for row in order if found.seating.cards[row].position not in rejected], rejected
+    return [entries[row] for row in order if found.slots.cards[row].position not in rejected], rejected
 
 
 def _entries(found: Assessment, request: PlaceRequest) -> list[Entry]:
-    cards, costs = found.seating.cards, found.costs
-    finishes = np.where(np.isinf(found.seating.steps), None, found.timeline.finish_s).tolist()  # type: ignore[call-overload]
+    cards, costs = found.slots.cards, found.costs
+    finishes = np.where(np.isinf(found.slots.steps), None, found.timeline.finish_s).tolist()  # type: ignore[call-overload]
     totals = np.stack(
         [costs.cost_s, costs.finish_s, costs.added_delay_s, costs.added_delay_s + costs.delay_s[:, NEWCOMER]]
     )
@@ -79,14 +80,14 @@ def _entries(found: Assessment, request: PlaceRequest) -> list[Entry]:
 
 
 def _stages(found: Assessment) -> list[list[Entry]]:
-    seating = found.seating
-    empty_seats = (seating.tenants < 0).sum(axis=1)
-    by_card: list[list[Entry]] = [[] for _ in seating.cards]
+    slots = found.slots
+    empty_seats = (slots.tenants < 0).sum(axis=1)
+    by_card: list[list[Entry]] = [[] for _ in slots.cards]
     for stage in found.timeline.stages:
         rows, seats = np.nonzero(stage.running)
         cards, slowdown = stage.groups[rows], stage.slowdown[rows, seats]
         jobs, slowdowns = (seats - empty_seats[cards]).tolist(), slowdown.tolist()
-        steps_ms = (slowdown * seating.step_ms[cards, seats]).tolist()
+        steps_ms = (slowdown * slots.step_ms[cards, seats]).tolist()
         bounds = np.cumsum(stage.running.sum(axis=1))
         first = 0
         for card, start_s, end_s, last in zip(

@@ -4,7 +4,7 @@ import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
-from cotenant.model.profile import SoloProfile
+from cotenant.model.profile import Figures, SoloProfile, figures_of
 from cotenant.placement.memo import GroupMemo
 from cotenant.placement.stages import Ints
 
@@ -33,6 +33,11 @@ class Tenants:
         if len(self._values) != len(self.profiles):
             self._values = np.array([profile.values for profile in self.profiles])
         return self._values
+
+    @property
+    def figures(self) -> Figures:
+        """By tenant's number."""
+        return figures_of(self.values)
 
     def _predict(self, groups: Ints) -> Floats:
         background = np.zeros((len(groups), 2))

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cotenant.placement.cards import Card
+from cotenant.placement.cards import CandidateCard
 from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Job
 
 _SOLO = "The job's `solo` was used for several GPU types. Give each device its `job_solo` instead."
 
 
-def solo_is_ambiguous(job: Job, cards: list[Card]) -> bool:
+def solo_is_ambiguous(job: Job, cards: list[CandidateCard]) -> bool:
     return bool(job.solo) and len({card.platform.gpu.name for card in cards if not card.device.job_solo}) > 1
 
 
 def card_warnings(
-    card: Card, notices: Iterable[Sequence[Notice]], indexes: Sequence[int], ambiguous_solo: bool
+    card: CandidateCard, notices: Iterable[Sequence[Notice]], indexes: Sequence[int], ambiguous_solo: bool
 ) -> list[dict[str, Any]]:
     """`notices` are each job's, and `indexes` what the reply calls those jobs."""
     load = card.device.background

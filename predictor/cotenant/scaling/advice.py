@@ -8,13 +8,12 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.model.parallel.constants import Constants
+from cotenant.model.memory import fits
 from cotenant.model.parallel.job import against_one_gpu
 from cotenant.model.parallel.step import ONE_GPU, Shape
-from cotenant.model.profile import STEP_MS
 from cotenant.scaling.curve import Curve, Interpolated
 from cotenant.scaling.goodput import Limits, statistical_efficiency
-from cotenant.scaling.refit import Fit, Measured
+from cotenant.scaling.refit import CurveFit, Measured
 from cotenant.schemas.quantities import Solo
 from cotenant.schemas.reply import Estimate, Notice, PredictionWarning
 from cotenant.schemas.request import Background
@@ -24,14 +23,12 @@ from cotenant.schemas.scaling import Observation, Refit, ScaledJob, ScaleRequest
 POOR_FIT_PCT = 20
 
 
-def scale(
-    engine: Engine, request: ScaleRequest, bundle_version: str, *, constants: Constants | None = None
-) -> Scaling:
+def scale(engine: Engine, request: ScaleRequest, bundle_version: str) -> Scaling:
     """Raises `InputError`."""
     platform = engine.platform(request.gpu, request.sharing, request.site)
     limits = Limits.of(request)
     try:
-        curve = Curve(engine, request, request.job, constants)
+        curve = Curve(engine, request, request.job)
     except InputError as error:
         raise error.within("job") from None
     fit, refit = fit_curve(curve, request.observations)
@@ -60,7 +57,7 @@ def scale(
     )
 
 
-def fit_curve(curve: Curve, observations: Sequence[Observation]) -> tuple[Fit, Refit | None]:
+def fit_curve(curve: Curve, observations: Sequence[Observation]) -> tuple[CurveFit, Refit | None]:
     job, solo = curve.job, None
     if job.solo and job.solo.step_time_ms:
         own = curve.points([job.batch_size], [job.accumulation_steps])
@@ -72,7 +69,7 @@ def fit_curve(curve: Curve, observations: Sequence[Observation]) -> tuple[Fit, R
         Shape.of_each([each.placement for each in observations]),
         np.array([each.step_time_ms for each in observations]),
     )
-    fit = Fit(curve.own, observed, solo)
+    fit = CurveFit(curve.own, observed, curve.platform.constants.refit, solo)
     if not observations:
         return fit, None
     errors = np.abs(fit.step_ms(observed.points, observed.shape) / observed.step_ms - 1)
@@ -80,7 +77,9 @@ def fit_curve(curve: Curve, observations: Sequence[Observation]) -> tuple[Fit, R
 
 
 class _Adviser:
-    def __init__(self, engine: Engine, request: ScaleRequest, limits: Limits, curve: Curve, fit: Fit) -> None:
+    def __init__(
+        self, engine: Engine, request: ScaleRequest, limits: Limits, curve: Curve, fit: CurveFit
+    ) -> None:
         self._engine, self._request, self._limits, self._curve, self._fit = (
             engine,
             request,
@@ -148,7 +147,7 @@ class _Adviser:
     def _describe(self, placement: list[int], batch_size: int, passes: int, reason: str | None) -> ScaledJob:
         shape, curve = Shape.of(placement), self._curve
         placed = curve.parallel(batch_size, passes, solo=None).placed(placement)
-        group = self._engine.groups(placed.profile.values[None, None], self._background)
+        group = self._engine.groups(placed.values[None, None], self._background)
         alone, costs = group.solo_step_time_ms[0, 0], (placed.sync_time_ms, placed.scaling_efficiency)
         step = group.step_time_ms[0, 0]
         if self._request.observations or (curve.job.solo and curve.job.solo.step_time_ms):
@@ -156,7 +155,7 @@ class _Adviser:
             step = alone * group.slowdown[0, 0]
             if curve.own.synchronizes(shape):
                 costs = against_one_gpu(one_gpu_ms, alone.tolist())
-        self.notices += placed.profile.notices
+        self.notices += placed.notices
 
         memory = curve.memory_mib(batch_size, passes, shape)
         global_batch = shape.gpus * batch_size * passes
@@ -166,7 +165,7 @@ class _Adviser:
             placement=placement,
             feasible=reason is None,
             reason=reason,
-            fits=bool(memory[2] <= self._room_mib),
+            fits=bool(fits(memory, self._room_mib)),
             batch_size=batch_size,
             accumulation_steps=passes,
             global_batch_size=global_batch,
@@ -184,14 +183,14 @@ class _Adviser:
         shape, curve, fit = Shape.of(placement), self._curve, self._fit
         points = curve.points([batch_size], [passes])
         one_gpu_ms, step = (float(fit.step_ms(points, each)[0]) for each in (ONE_GPU, shape))
-        deviations = curve.own.links.constants.refit_reach * np.array([0, -1, 1])
+        deviations = curve.own.links.constants.refit_deviations * np.array([0, -1, 1])
         if self._request.observations:
             return step * np.exp(deviations * fit.deviation(points, shape)), one_gpu_ms
         # With only `solo`, the links are as uncertain as in /predict, and so is the step away from its batch.
         solo = Solo.model_construct(step_time_ms=one_gpu_ms)
-        ends = curve.parallel(batch_size, passes, solo=solo).placed(placement).profile.values[STEP_MS]
-        reach = np.hypot(np.log(ends / ends[0]), deviations * fit.deviation(points, ONE_GPU, scatter=False))
-        return step * np.exp(np.sign(deviations) * reach), one_gpu_ms
+        ends = np.array(curve.parallel(batch_size, passes, solo=solo).placed(placement).figures.step_time_ms)
+        width = np.hypot(np.log(ends / ends[0]), deviations * fit.deviation(points, ONE_GPU, scatter=False))
+        return step * np.exp(np.sign(deviations) * width), one_gpu_ms
 
 
 def _estimate(values: Floats | Sequence[float]) -> Estimate:

@@ -1,6 +1,5 @@
 """How one worker's step time and memory follow its batch size and accumulation."""
 
-import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +7,11 @@ import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
-from cotenant.model.parallel.constants import Constants
-from cotenant.model.parallel.job import DataParallel, loader_ms
+from cotenant.model.arrays import Values
+from cotenant.model.memory import fits, largest_batch
+from cotenant.model.parallel.job import DataParallel
 from cotenant.model.parallel.step import ONE_GPU, Shape
-from cotenant.model.solo import Values
+from cotenant.schemas.jobs import loader_ms, passes_of
 from cotenant.schemas.request import Device, Job
 
 # The step time is smooth in the batch size, so a search interpolates between this many.
@@ -30,11 +30,11 @@ class Points(NamedTuple):
 
 
 class Curve:
-    def __init__(self, engine: Engine, device: Device, job: Job, constants: Constants | None = None) -> None:
+    def __init__(self, engine: Engine, device: Device, job: Job) -> None:
         """Raises `InputError` at one of the job's fields."""
         self.job = job
         self.platform = engine.platform(device.gpu, device.sharing, device.site)
-        self._engine, self._interconnect, self._constants = engine, device.interconnect, constants
+        self._engine, self._interconnect = engine, device.interconnect
         self._known: dict[tuple[int, int], DataParallel] = {}
         self.own = self.at(job.batch_size, job.accumulation_steps)
 
@@ -47,13 +47,13 @@ class Curve:
     def parallel(self, batch_size: int, accumulation_steps: int, **changes: object) -> DataParallel:
         changes |= {"batch_size": batch_size, "accumulation_steps": accumulation_steps, "placement": None}
         job = self.job.model_copy(update=changes)
-        return self._engine.data_parallel(job, self.platform, self._interconnect, constants=self._constants)
+        return self._engine.data_parallel(job, self.platform, self._interconnect)
 
     def points(self, batch_sizes: Sequence[int], accumulations: Sequence[int]) -> Points:
         rows = []
         for batch_size, passes in zip(batch_sizes, accumulations, strict=True):
             worker, least = self.at(batch_size, passes).worker, self.at(1, passes).worker
-            floor = loader_ms(self.job, batch_size * (passes if self.job.phase == "training" else 1))
+            floor = loader_ms(self.job, batch_size * passes_of(self.job, passes))
             rows.append((batch_size, worker.step_ms, least.step_ms, worker.pass_share, floor))
         return Points(*np.array(rows).reshape(-1, len(Points._fields)).T)
 
@@ -69,23 +69,15 @@ class Curve:
         # The gap may be a constant, such as a larger context, or a factor. The ends allow for both.
         change = here[0] - anchor[0]
         shifted, scaled = max(measured + change, 0), measured * here[0] / anchor[0]
-        doubt = np.array([0, abs(change), max(change, 0)]) * (here / here[0] - 1)
-        ends = np.array([(shifted + scaled) / 2, min(shifted, scaled), max(shifted, scaled)]) + doubt
+        error = np.array([0, abs(change), max(change, 0)]) * (here / here[0] - 1)
+        ends = np.array([(shifted + scaled) / 2, min(shifted, scaled), max(shifted, scaled)]) + error
         anchored: Floats = np.maximum(ends, 0) + memory - here
         return anchored
 
     def largest_batch(self, room_mib: float, limit: int, *, accumulating: bool, shape: Shape) -> int:
-        """The largest up to `limit` whose memory's high end is within the room, or 0."""
-
-        def is_too_large(batch_size: int) -> bool:
-            return bool(self.memory_mib(batch_size, 1 + accumulating, shape)[2] > room_mib)
-
-        fitting, tried = 0, 1
-        while not is_too_large(tried):
-            if tried == limit:
-                return limit
-            fitting, tried = tried, min(4 * tried, limit)
-        return fitting + bisect.bisect_left(range(fitting + 1, tried), True, key=is_too_large)
+        """The largest up to `limit` that fits in the room, or 0."""
+        passes = 1 + accumulating
+        return largest_batch(lambda size: fits(self.memory_mib(size, passes, shape), room_mib), limit=limit)
 
 
 class Interpolated:

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cotenant.errors import InputError
-from cotenant.model.solo import Values
-from cotenant.model.topology import Indexes
+from cotenant.model.arrays import Indexes, Values
+from cotenant.schemas.base import LARGEST_COUNT
+from cotenant.schemas.jobs import passes_of
 from cotenant.schemas.scaling import ScaleRequest
 
-LARGEST_BATCH = 2**24
 DEFAULT_MAX_ACCUMULATION = 1024
 # A search tries every value where there are no more than these, and otherwise this many.
 BATCH_SIZES_TRIED, ACCUMULATIONS_TRIED = 96, 48
@@ -42,10 +42,10 @@ class Limits(NamedTuple):
         accumulation = request.max_accumulation_steps or default
         limits = cls(
             min_batch=request.min_batch_size,
-            max_batch=request.max_batch_size or LARGEST_BATCH,
+            max_batch=request.max_batch_size or LARGEST_COUNT,
             min_global=request.initial_batch_size or 1,
             max_global=request.max_global_batch_size or 2**62,
-            max_accumulation=accumulation if job.phase == "training" else 1,
+            max_accumulation=passes_of(job, accumulation),
         )
         if limits.max_batch < limits.min_batch:
             raise InputError("It is below min_batch_size. Raise it.", loc=["max_batch_size"])

@@ -11,35 +11,20 @@ import numpy as np
 
 from cotenant.costs.amount import Floats
 from cotenant.errors import InputError
+from cotenant.model.arrays import Values
+from cotenant.model.constants import RefitConstants
 from cotenant.model.parallel.job import DataParallel
-from cotenant.model.parallel.step import ONE_GPU, Shape, step_ms
-from cotenant.model.profile import STEP_REACH
-from cotenant.model.solo import Values
+from cotenant.model.parallel.step import ONE_GPU, Shape, Sync, step_ms
 from cotenant.scaling.curve import Points
 
-# Name: the prior's standard deviation. The first three shape the step on one GPU; the rest are `Sync`'s.
-COMPUTE_PRIORS = {"compute_time": 0.5, "fixed_time": 1.2, "batch_curvature": 0.08}
-SYNC_PRIORS = {
-    "intra_node_gb_per_s": 0.3,
-    "intra_node_latency_ms": 0.35,
-    "inter_node_gb_per_s": 0.15,
-    "inter_node_latency_ms": 0.35,
-    "two_node_factor": 0.1,
-    "straggling": 0.7,
-    "overlap": 0.5,
-    "overlap_order": 0.7,
-}
-PARAMETERS = (*COMPUTE_PRIORS, *SYNC_PRIORS)
+# The first shape the step on one GPU; the second are `Sync`'s.
+COMPUTE_PARAMETERS = ("compute_time", "fixed_time", "batch_curvature")
+SYNC_PARAMETERS = tuple(name for name in Sync._fields if name != "late_factor")
+PARAMETERS = (*COMPUTE_PARAMETERS, *SYNC_PARAMETERS)
 LINK_PARAMETERS = {
     "intra_node": ("intra_node_gb_per_s", "intra_node_latency_ms"),
     "inter_node": ("inter_node_gb_per_s", "inter_node_latency_ms", "two_node_factor"),
 }
-# How much wider a link's priors are where it is assumed or unmeasured.
-UNKNOWN_LINK = 4.0
-# The prior on `compute_time` follows the predicted step's own interval, generously and down to a floor.
-PRIOR_PER_REACH, LEAST_COMPUTE_PRIOR = 1.25, 0.2
-# The scatter of a measured step, in logarithms: this much, and more with the share spent synchronizing.
-NOISE, NOISE_OF_SYNC = 0.03, 0.1
 # A parameter is pinned when the measurements leave it more than this share of its prior's deviation.
 PINNED_SHARE = 0.85
 _STEP = 1e-5
@@ -61,14 +46,20 @@ class Measured(NamedTuple):
     step_ms: Floats
 
 
-class Fit:
+class CurveFit:
     """A job's step time at any batch and placement. It passes through `solo`, a step measured on one GPU."""
 
-    def __init__(self, predicted: DataParallel, observed: Measured, solo: Measured | None = None) -> None:
+    def __init__(
+        self,
+        predicted: DataParallel,
+        observed: Measured,
+        constants: RefitConstants,
+        solo: Measured | None = None,
+    ) -> None:
         """Raises `InputError` if no curve can be fitted."""
         self._worker, self._sync = predicted.worker, predicted.links.sync
         self._observed, self._solo = observed, solo
-        self._priors = _priors(predicted)
+        self._constants, self._priors = constants, _priors(predicted, constants)
         batch_sizes = np.append(observed.points.batch_size, solo.points.batch_size if solo else [])
         self._typical_batch = np.exp(np.log(batch_sizes).sum() / max(len(batch_sizes), 1))
         self._offsets = np.zeros(len(PARAMETERS))
@@ -142,21 +133,22 @@ class Fit:
     def _step_ms(self, points: Points, shape: Shape, offsets: Floats) -> Floats:
         step = one_gpu_ms(points, self._typical_batch, self._scale(offsets), offsets[1], offsets[2])
         worker = self._worker._replace(step_ms=step, pass_share=points.pass_share, loader_ms=points.loader_ms)
-        factors = zip(SYNC_PRIORS, np.exp(offsets[len(COMPUTE_PRIORS) :]), strict=True)
+        factors = zip(SYNC_PARAMETERS, np.exp(offsets[len(COMPUTE_PARAMETERS) :]), strict=True)
         sync = self._sync._replace(**{name: getattr(self._sync, name) * factor for name, factor in factors})
         return step_ms(worker, shape, sync)
 
     def _noise(self, points: Points, shape: Shape) -> Floats:
-        return NOISE + NOISE_OF_SYNC * (1 - self.step_ms(points, ONE_GPU) / self.step_ms(points, shape))
+        synchronizing = 1 - self.step_ms(points, ONE_GPU) / self.step_ms(points, shape)
+        return self._constants.noise + self._constants.sync_noise * synchronizing
 
 
-def _priors(predicted: DataParallel) -> Floats:
-    priors = COMPUTE_PRIORS | SYNC_PRIORS
-    reach = float(predicted.single.values[STEP_REACH].max())
-    priors["compute_time"] = max(PRIOR_PER_REACH * reach, LEAST_COMPUTE_PRIOR)
+def _priors(predicted: DataParallel, constants: RefitConstants) -> Floats:
+    priors = {name: constants.priors[name] for name in PARAMETERS}
+    width = max(predicted.single.figures.step_width)
+    priors["compute_time"] = max(constants.compute_prior_per_width * width, priors["compute_time"])
     for link in (predicted.links.intra_node, predicted.links.inter_node):
         for name in () if link.is_known else LINK_PARAMETERS[link.level]:
-            priors[name] *= UNKNOWN_LINK
+            priors[name] *= constants.unknown_link_factor
     return np.array(list(priors.values()))
 
 

@@ -21,9 +21,11 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+LARGEST_COUNT = 2**24
+
 NotBoolean = BeforeValidator(_not_boolean)
 Text = Annotated[str, Field(max_length=1024)]
-Count = Annotated[int, Field(ge=1, le=2**24), NotBoolean]
+Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT), NotBoolean]
 Positive = Annotated[float, Field(ge=1e-6, le=1e12), NotBoolean]
 NonNegative = Annotated[float, Field(ge=0, le=1e12), NotBoolean]
 Percent = Annotated[float, Field(ge=0, le=100), NotBoolean]

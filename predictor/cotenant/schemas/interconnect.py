@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from cotenant.schemas.base import NotBoolean, Schema
 
-# `model/parallel/presets.toml` describes each.
+# `gpus/links.toml` describes each.
 IntraNodeLink = Literal["pcie3", "pcie4", "pcie5", "nvlink2", "nvlink3", "nvlink4"]
 InterNodeLink = Literal[
     "ethernet_10g",

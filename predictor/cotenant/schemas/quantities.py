@@ -14,7 +14,6 @@ class Quantity(NamedTuple):
     """What a bundle and a report call it."""
     field: str
     """In `solo`, in a table and in a reply. It ends in the unit."""
-    label: str
     unit: str
     relative: bool
     """Whether an error is a percentage of the measured value. If not, it is a difference in the unit."""
@@ -22,15 +21,10 @@ class Quantity(NamedTuple):
     """A table's column for the whole device, where the jobs' values add up to one."""
 
 
-STEP_TIME = Quantity("step_time", "step_time_ms", "step time", "ms", relative=True)
-MEMORY = Quantity("memory", "memory_mib", "memory", "MiB", relative=True, device_field="device_memory_mib")
+STEP_TIME = Quantity("step_time", "step_time_ms", "ms", relative=True)
+MEMORY = Quantity("memory", "memory_mib", "MiB", relative=True, device_field="device_memory_mib")
 UTILIZATION = Quantity(
-    "utilization",
-    "utilization_pct",
-    "utilization",
-    "%",
-    relative=False,
-    device_field="device_utilization_pct",
+    "utilization", "utilization_pct", "%", relative=False, device_field="device_utilization_pct"
 )
 QUANTITIES = (STEP_TIME, MEMORY, UTILIZATION)
 

@@ -9,14 +9,14 @@ from rich.console import Console
 from rich.table import Table
 
 from cotenant.errors import InputError
-from cotenant_models.reports.summary import Summary
+from cotenant_models.evaluation.reports.error_table import ErrorTable
 from cotenant_service.cli.prediction_table import printable
 
 # Wider than any table of errors, so that a narrow terminal wraps its lines and no figure is cut short.
 _WIDTH = 200
 
 
-def print_summary(summary: Summary) -> None:
+def print_summary(summary: ErrorTable) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
     for title, rows in summary.sections.items():
         table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))

@@ -4,14 +4,15 @@ import logging
 import threading
 from collections.abc import Callable
 
-from cotenant.cache import BoundedCache
+from cachetools import LRUCache
+
 from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.schemas.request import Background
 from cotenant_service.extender.cluster import Cluster
-from cotenant_service.extender.judge import Judge, Verdict
 from cotenant_service.extender.nodes import read_node
 from cotenant_service.extender.pods import Pod, read_pod
+from cotenant_service.extender.ratings import NodeRater, NodeRating
 from cotenant_service.extender.wire import ExtenderArguments, FilterResult, HostScore, NodeList
 
 BEST_SCORE = 10
@@ -24,7 +25,7 @@ class Extender:
     def __init__(self, cluster: Cluster, assumed: Background, count_fallback: Callable[[str], None]) -> None:
         """`assumed` is the size of a GPU pod that does not describe its job."""
         self._cluster, self._assumed, self._count_fallback = cluster, assumed, count_fallback
-        self._logged: BoundedCache[bool] = BoundedCache(1024)
+        self._logged: LRUCache[str, bool] = LRUCache(1024)
         self._one_pod = threading.Lock()
 
     @property
@@ -33,14 +34,14 @@ class Extender:
 
     def filter(self, engine: Engine, arguments: ExtenderArguments) -> FilterResult:
         with self._one_pod:
-            verdicts = self._decide(engine, arguments)
-        refused = {name: f"cotenant: {v.refusal.rstrip('.')}" for name, v in verdicts.items() if v.refusal}
+            ratings = self._decide(engine, arguments)
+        refused = {name: f"cotenant: {v.refusal.rstrip('.')}" for name, v in ratings.items() if v.refusal}
         kept = [node for node in arguments.items if node["metadata"]["name"] not in refused]
         return FilterResult(
             Nodes=arguments.nodes and NodeList(items=kept),
             NodeNames=arguments.node_names and [n for n in arguments.node_names if n not in refused],
             FailedNodes=refused,
-            FailedAndUnresolvableNodes={n: why for n, why in refused.items() if verdicts[n].final},
+            FailedAndUnresolvableNodes={n: why for n, why in refused.items() if ratings[n].final},
         )
 
     def prioritize(self, engine: Engine, arguments: ExtenderArguments) -> list[HostScore]:
@@ -48,29 +49,29 @@ class Extender:
             scores = _scores(self._decide(engine, arguments))
         return [HostScore(Host=name, Score=scores.get(name, 0)) for name in arguments.names]
 
-    def _decide(self, engine: Engine, arguments: ExtenderArguments) -> dict[str, Verdict]:
-        """The nodes that could be judged. The pod counts on the likeliest from now on."""
-        pod, verdicts = None, {}
+    def _decide(self, engine: Engine, arguments: ExtenderArguments) -> dict[str, NodeRating]:
+        """The nodes that could be rated. The pod counts on the likeliest from now on."""
+        pod, ratings = None, {}
         try:
             pod = read_pod(arguments.pod)
             if pod and pod.annotation is not None:
-                verdicts = self._judge(engine, pod, arguments)
+                ratings = self._rate(engine, pod, arguments)
         except InputError as error:
             self._fall_back("bad_job", f"{pod and pod.name}: {error}")
         except Exception:  # a fault here must not stop the cluster's scheduling
             logger.exception("The extender failed, and let every node through.")
             self._count_fallback("error")
         if pod and self.watching:
-            left = [name for name in arguments.names if not verdicts.get(name, Verdict()).refusal]
+            left = [name for name in arguments.names if not ratings.get(name, NodeRating()).refusal]
             # With one node left the scheduler asks for no scores.
-            likeliest = left[0] if len(left) == 1 else next(iter(_scores(verdicts)), None)
+            likeliest = left[0] if len(left) == 1 else next(iter(_scores(ratings)), None)
             if left:
                 self._cluster.assume(pod, likeliest, certain=len(left) == 1)
             else:
                 self._cluster.forget(pod)
-        return verdicts
+        return ratings
 
-    def _judge(self, engine: Engine, pod: Pod, arguments: ExtenderArguments) -> dict[str, Verdict]:
+    def _rate(self, engine: Engine, pod: Pod, arguments: ExtenderArguments) -> dict[str, NodeRating]:
         if pod.job is None:
             raise InputError(pod.problem or "")
         if not self.watching:
@@ -84,19 +85,19 @@ class Extender:
                 pools[node] = pool
             else:
                 self._fall_back("unknown_gpu", f"No label of the node {name} names a GPU of the catalog.")
-        judge = Judge(engine, self._assumed, self._fall_back)
-        return judge.verdicts(pod.job, pod.gpus, pools, self._cluster.residents(pod))
+        rater = NodeRater(engine, self._assumed, self._fall_back)
+        return rater.ratings(pod.job, pod.gpus, pools, self._cluster.residents(pod))
 
     def _fall_back(self, reason: str, message: str) -> None:
         self._count_fallback(reason)
         if message not in self._logged:
             logger.warning("The extender cannot predict (%s): %r", reason, message)
-        self._logged.get(message, lambda: True)
+        self._logged[message] = True
 
 
-def _scores(verdicts: dict[str, Verdict]) -> dict[str, int]:
+def _scores(ratings: dict[str, NodeRating]) -> dict[str, int]:
     """Best first. Only one node gets the best score, so that the scheduler's choice can be foreseen."""
-    ranked = sorted((v.cost_s + 1e-9, name) for name, v in verdicts.items() if not v.refusal)
+    ranked = sorted((v.cost_s + 1e-9, name) for name, v in ratings.items() if not v.refusal)
     return {
         name: min(max(round(BEST_SCORE * ranked[0][0] / cost_s), 1), BEST_SCORE - (rank > 0))
         for rank, (cost_s, name) in enumerate(ranked)

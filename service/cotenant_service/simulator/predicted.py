@@ -5,7 +5,8 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
-from cotenant.model import profile
+from cotenant.model.memory import fits
+from cotenant.model.profile import PROFILE_WIDTH, figures_of
 from cotenant.placement.stages import Ints
 from cotenant.schemas.quantities import Solo
 from cotenant.schemas.reply import Notice
@@ -29,8 +30,8 @@ class PredictedSpeeds(Speeds):
         margin: bool = True,
     ) -> None:
         super().__init__(len(scenario.tenants))
-        self._engine, self._end = engine, 2 if margin else 0
-        self._values = np.zeros((len(self.step_ms), profile.PROFILE_WIDTH))
+        self._engine, self._margin = engine, margin
+        self._values = np.zeros((len(self.step_ms), PROFILE_WIDTH))
         self.notices: dict[Notice, None] = {}
         for tenant, (arrival, pool) in enumerate(scenario.tenants):
             solo = _own_solo(arrival, pool, scenario) if measured is None else measured.solo[tenant]
@@ -43,19 +44,21 @@ class PredictedSpeeds(Speeds):
                 if error.detail[0]["type"] == "unsupported_precision":
                     continue
                 raise InputError(f"{arrival.origin}: {error}") from None
-            self._values[tenant] = values = alone.values
+            self._values[tenant] = alone.values
             self.notices |= dict.fromkeys(alone.notices)
             # What has run alone fits alone, whatever is predicted.
-            if solo or values[profile.MEMORY_MIB][2] <= platform.gpu.memory_mib:
-                self.step_ms[tenant] = values[profile.STEP_MS][0]
-        self.memory_mib = self._values[:, profile.MEMORY_MIB.start]
-        self.utilization_pct = 100 * self._values[:, profile.UTILIZATION.start]
+            if solo or fits(alone.figures.memory_mib, platform.gpu.memory_mib):
+                self.step_ms[tenant] = alone.figures.step_time_ms[0]
+        figures = figures_of(self._values)
+        self.memory_mib, self.utilization_pct = figures.memory_mib[0], 100 * figures.utilization[0]
+        self._capacity_mib = figures.capacity_mib
 
     def evaluate(self, groups: Ints) -> Floats:
-        values = self._values[groups]
-        found = self._engine.groups(values)
-        fits = found.device_memory_mib[:, self._end] <= values[:, 0, profile.CAPACITY_MIB]
-        outcome = np.where(fits | (groups.shape[1] == 1), Outcome.RUNS, Outcome.OUT_OF_MEMORY)
+        found = self._engine.groups(self._values[groups])
+        runs = (
+            found.fits if self._margin else found.device_memory_mib[:, 0] <= self._capacity_mib[groups[:, 0]]
+        )
+        outcome = np.where(runs | (groups.shape[1] == 1), Outcome.RUNS, Outcome.OUT_OF_MEMORY)
         device = found.device_memory_mib[:, 0], found.device_utilization_pct[:, 0]
         return np.column_stack([found.slowdown[:, :, 0], outcome, *device])
 

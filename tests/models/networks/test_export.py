@@ -4,13 +4,15 @@ import pytest
 import torch
 
 from cotenant import Job, Predictor
-from cotenant.bundle.folder import JOB_NETWORK, OPERATOR_NETWORK, read_bundle
+from cotenant.bundle.folder import read_bundle
+from cotenant.bundle.format import JOB_NETWORK, OPERATOR_NETWORK
+from cotenant.engine.models import Models
 from cotenant.gpus.catalog import Catalog
-from cotenant.graphs.zoo import zoo_graph
-from cotenant.model.estimator import Preparer
 from cotenant.model.groups import complete_graphs
-from cotenant.model.profile import FEATURES
+from cotenant.model.profile import features_of
 from cotenant.predictor import engine_of
+from cotenant.table.runs import Row, Run
+from cotenant_models.data.examples import ExampleMaker
 from cotenant_models.networks.eggat import EGGAT, Parts
 from cotenant_models.networks.export import as_numpy, load_networks, network_files
 
@@ -38,8 +40,9 @@ def assert_agrees(content, module, inputs, threads):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("model", ["neumf", "bert-base", "densenet121"])
 def test_the_operator_network_agrees_with_torch(files, networks, model, threads):
-    prepared = Preparer().prepare(zoo_graph(model), Job(model=model, batch_size=8), Catalog().resolve("t4"))
-    assert_agrees(files[OPERATOR_NETWORK], networks[0], prepared.network_input(), threads)
+    maker = ExampleMaker(Models({}), Catalog(), read_bundle().calibration.constants)
+    example = maker.make(Run("t4", (Row(Job(model=model, batch_size=8)),)))
+    assert_agrees(files[OPERATOR_NETWORK], networks[0], (*example.graph, example.context), threads)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -49,7 +52,9 @@ def test_the_job_network_agrees_with_torch(files, networks, groups, jobs, thread
     engine = engine_of(Predictor())
     platform = engine.platform("v100-sxm2-16gb", "mps", "gavel-2020-v100")
     measured = [Job(model=m, batch_size=b) for m in ("resnet50", "lstm-wikitext2") for b in (16, 32, 64)]
-    known = np.array([engine.profile(job, platform).values[FEATURES] for job in measured], dtype=np.float32)
+    known = np.array(
+        [features_of(engine.profile(job, platform).values) for job in measured], dtype=np.float32
+    )
     features = np.random.default_rng(0).choice(known, groups * jobs)
     assert_agrees(files[JOB_NETWORK], networks[1], (features, complete_graphs(groups, jobs)), threads)
 

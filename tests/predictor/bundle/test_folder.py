@@ -6,7 +6,8 @@ import pytest
 
 from cotenant import BundleError, Predictor
 from cotenant.bundle import folder
-from cotenant.bundle.folder import assemble, read_bundle, write_bundle
+from cotenant.bundle.folder import read_bundle, write_bundle
+from cotenant.bundle.format import assemble
 
 VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -80,7 +81,7 @@ def test_a_damaged_bundle_is_refused_with_the_cause(stored, damage, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda card: card.update(format_version=2), "Upgrade Cotenant"),
+        (lambda card: card.update(format_version=3), "Upgrade Cotenant"),
         (lambda card: card["files"]["job.onnx"].update(name="../elsewhere"), "corrupt"),
         (lambda card: card["files"].pop("job.onnx"), "does not list job.onnx"),
     ],

@@ -1,6 +1,7 @@
 import pytest
 
 from cotenant import Job
+from cotenant.bundle.folder import read_bundle
 from cotenant.costs.amount import AmountTable, elements
 from cotenant.costs.step import Mode, cost_step
 from cotenant.costs.summary import operators_without_rule, summarize
@@ -8,6 +9,8 @@ from cotenant.graphs.graph import BATCH, Dim, Graph, Node, Tensor
 from cotenant.graphs.zoo import zoo_graph
 from cotenant.model.topology import Topology
 from cotenant.model.workload import BYTES, FLOPS, MIB, Workload
+
+CONSTANTS = read_bundle().calibration.constants
 
 WIDTH = 1024
 
@@ -28,7 +31,7 @@ def stack(*ops, role="parameter"):
 
 def work(graph, **fields):
     job = Job(**{"model": "any", "batch_size": 8, **fields})
-    return Workload(graph, Topology(graph), Mode.of(job)).work(job, graph.default_sizes)
+    return Workload(graph, Topology(graph), Mode.of(job), CONSTANTS.workload).work(job, graph.default_sizes)
 
 
 def test_amounts_are_evaluated_at_any_size():

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant import InputError, Job, Prediction, Predictor, PredictRequest
-from cotenant.engine.largest_batch import LARGEST_BATCH_SIZE, largest_that
 from cotenant.graphs.zoo import ZOO, zoo_graph
+from cotenant.model.memory import largest_batch
 from cotenant.predictor import engine_of
+from cotenant.schemas.base import LARGEST_COUNT
 
 JOB = {"model": "resnet18", "batch_size": 32}
 
@@ -58,7 +59,7 @@ def test_a_reply_is_an_ordinary_model_that_shares_nothing(predictor):
 def test_the_cache_of_profiles_is_bounded():
     small = Predictor(cache_size=3)
     small.predict_batch({"requests": [{"gpu": "t4", "jobs": [JOB | {"batch_size": n}]} for n in range(1, 9)]})
-    assert len(engine_of(small).profiles) == 3
+    assert len(engine_of(small)._profiles.cache) == 3
 
 
 @pytest.mark.parametrize("others", [{}, {"jobs": [JOB]}, {"background": {"memory_mib": 9000}}])
@@ -92,9 +93,9 @@ def test_the_largest_batch_names_a_bad_field(predictor, change, loc):
     assert raised.value.detail[0]["loc"] == loc
 
 
-@given(st.integers(0, LARGEST_BATCH_SIZE), st.integers(1, LARGEST_BATCH_SIZE))
+@given(st.integers(0, LARGEST_COUNT), st.integers(1, LARGEST_COUNT))
 def test_the_search_finds_the_edge_from_any_start(edge, start):
-    assert largest_that(lambda batch_size: batch_size <= edge, start=start) == edge
+    assert largest_batch(lambda batch_size: batch_size <= edge, start=start) == edge
 
 
 def test_a_registered_graph_has_one_id_however_it_is_given(tmp_path):

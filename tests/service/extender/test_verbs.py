@@ -8,7 +8,7 @@ from cotenant.predictor import engine_of
 from cotenant.schemas.request import Background
 from cotenant_service.extender import cluster as cluster_module
 from cotenant_service.extender.cluster import Cluster
-from cotenant_service.extender.judge import Judge
+from cotenant_service.extender.ratings import NodeRater
 from cotenant_service.extender.verbs import Extender
 from cotenant_service.extender.wire import ExtenderArguments
 
@@ -166,7 +166,7 @@ def test_a_node_of_unknown_gpus_is_let_through_with_the_lowest_score(engine, mak
 
 def test_a_stale_watch_or_a_fault_lets_everything_through(two_nodes, make, monkeypatch):
     scheduler, huge = two_nodes(), make.pod("new", make.job(1e6))
-    monkeypatch.setattr(Judge, "verdicts", lambda *_: 1 / 0)
+    monkeypatch.setattr(NodeRater, "ratings", lambda *_: 1 / 0)
     assert scheduler.filter(huge).NodeNames == ["a", "b"]
     monkeypatch.setattr(cluster_module, "STALE_AFTER_S", 0)
     assert scheduler.filter(huge).NodeNames == ["a", "b"]

@@ -1,38 +1,22 @@
 """From what a request says about the interconnect to the links' figures."""
 
-import tomllib
-from fnmatch import fnmatchcase
-from functools import cache, lru_cache
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-from cotenant.model.parallel.constants import Constants, Link, Reach, SiteLinks
+from cotenant.gpus.links import PRESETS, Level, assumed_preset
+from cotenant.model.constants import Link, ParallelConstants, SyncBand
 from cotenant.model.parallel.step import Shape, Sync
+from cotenant.model.sites import SiteLinks
 from cotenant.schemas.interconnect import Interconnect
 from cotenant.schemas.reply import Notice
 
-Level = Literal["intra_node", "inter_node"]
 _UNDESCRIBED = Interconnect()
 
 
-@cache
-def presets() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
-
-
-@lru_cache(maxsize=1024)
-def assumed_preset(gpu: str, level: Level) -> str:
-    entries = presets()["assumed"]
-    return str(next(e for e in entries if any(fnmatchcase(gpu, pattern) for pattern in e["gpus"]))[level])
-
-
-def preset_link(name: str, constants: Constants) -> Link:
+def preset_link(name: str, constants: ParallelConstants) -> Link:
     if name in constants.links:
         return constants.links[name]
-    described = presets()["links"]
-    like = described[name]["like"]
-    ratio = described[name]["nominal_gb_per_s"] / described[like]["nominal_gb_per_s"]
-    known = constants.links[like]
+    like = str(PRESETS[name].like)
+    known, ratio = constants.links[like], PRESETS[name].nominal_gb_per_s / PRESETS[like].nominal_gb_per_s
     return Link(gb_per_s=known.gb_per_s * ratio, latency_ms=known.latency_ms, measured=False)
 
 
@@ -64,7 +48,11 @@ class Links:
     """The links for one card, site and request."""
 
     def __init__(
-        self, constants: Constants, site: SiteLinks | None, gpu: str, interconnect: Interconnect | None
+        self,
+        constants: ParallelConstants,
+        site: SiteLinks | None,
+        gpu: str,
+        interconnect: Interconnect | None,
     ) -> None:
         self.constants = constants
         self.interconnect = described = interconnect or _UNDESCRIBED
@@ -85,9 +73,9 @@ class Links:
     def used(self, shape: Shape) -> list[Chosen]:
         return [self.intra_node] * int(shape.fullest > 1) + [self.inter_node] * int(shape.nodes > 1)
 
-    def reach(self, shape: Shape) -> Reach:
+    def band(self, shape: Shape) -> SyncBand:
         known = all(chosen.is_known for chosen in self.used(shape))
-        return self.constants.measured_reach if known else self.constants.unmeasured_reach
+        return self.constants.measured_band if known else self.constants.unmeasured_band
 
     def notices(self, shape: Shape) -> list[Notice]:
         notices = [notice for chosen in self.used(shape) for notice in chosen.notices()]

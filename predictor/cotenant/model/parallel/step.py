@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.model.solo import Values
+from cotenant.model.arrays import Values
 
 MS_PER_MIB_AT_1_GB_PER_S = 2**20 / 1e6
 

@@ -8,7 +8,7 @@ from cotenant.engine.engine import Engine
 from cotenant.errors import InputError
 from cotenant.model.parallel.job import DataParallel
 from cotenant.placement.assessment import too_slow
-from cotenant.placement.cards import Card, Rejection, job_on, read_cards, seat
+from cotenant.placement.cards import CandidateCard, Rejection, job_on, read_cards, slots_of
 from cotenant.placement.parallel.workers import Nodes, Workers
 from cotenant.placement.stages import unfold
 from cotenant.placement.tenants import Tenants
@@ -19,7 +19,7 @@ MAX_DEVICES_TIMES_GPUS = 2**21
 
 
 class Problem(NamedTuple):
-    cards: list[Card]
+    cards: list[CandidateCard]
     parallels: list[DataParallel]
     """By card."""
     tenants: Tenants
@@ -56,12 +56,12 @@ def read_problem(
     cards, rejected = read_cards(engine, tenants, worker, request.devices)
     if len(cards) < gpus:
         return None, rejected
-    seating = seat(cards, tenants, worker)
-    rejected |= too_slow(seating, unfold(seating.tenants, seating.work_s, tenants.slowdowns))
+    slots = slots_of(cards, tenants, worker)
+    rejected |= too_slow(slots, unfold(slots.tenants, slots.work_s, tenants.slowdowns))
     cards = [card for card in cards if card.position not in rejected]
     if len(cards) < gpus:
         return None, rejected
-    seating = seat(cards, tenants, worker, seats=seating.tenants.shape[1])
+    slots = slots_of(cards, tenants, worker, seats=slots.tenants.shape[1])
 
     kinds: dict[object, int] = {}
     parallels: list[DataParallel] = []
@@ -75,7 +75,7 @@ def read_problem(
     step_ms = np.array([parallel.step_ms(gpus, nodes, fullest) for parallel in parallels])
     steps = request.job.remaining_steps
     workers = Workers(
-        seating,
+        slots,
         tenants.slowdowns,
         _nodes(request, cards),
         step_s=step_ms[kind_of_card] / 1000,
@@ -85,7 +85,7 @@ def read_problem(
     return Problem(cards, [parallels[kind] for kind in kind_of_card], tenants, workers), rejected
 
 
-def _nodes(request: PlaceRequest, cards: list[Card]) -> Nodes:
+def _nodes(request: PlaceRequest, cards: list[CandidateCard]) -> Nodes:
     numbers: dict[str | None, int] = {}
     node = np.array([numbers.setdefault(device.node, len(numbers)) for device in request.devices])
     loads = (device.background for device in request.devices)

@@ -63,7 +63,7 @@ def _entry(problem: Problem, request: PlaceRequest, priced: Priced) -> dict[str,
     for row, card, ends_s, delays_s in zip(rows, cards, costs.timeline.finish_s, costs.delay_s, strict=True):
         residents = card.device.jobs
         notices = [problem.tenants.profiles[number].notices for number in card.tenants[:-1]]
-        notices.append(problem.parallels[row].placed(placement).profile.notices)
+        notices.append(problem.parallels[row].placed(placement).notices)
         indexes = [*range(len(jobs), len(jobs) + len(residents)), newcomer]
         warnings |= {str(one): one for one in card_warnings(card, notices, indexes, ambiguous)}
         for seat, resident in enumerate(residents, -len(card.tenants)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cotenant.costs.amount import Floats
-from cotenant.placement.cards import Seating
+from cotenant.placement.cards import JobSlots
 from cotenant.placement.cost import NEWCOMER, Costs, weigh
 from cotenant.placement.stages import Ints, Mask, Slowdowns, unfold
 
@@ -35,7 +35,7 @@ class Pace(NamedTuple):
 class Workers:
     def __init__(
         self,
-        seating: Seating,
+        slots: JobSlots,
         slowdowns: Slowdowns,
         nodes: Nodes,
         *,
@@ -43,12 +43,12 @@ class Workers:
         steps: float,
         fragmentation_weight: float,
     ) -> None:
-        """`seating` has an endless worker on every card. `step_s` is the job's step if that card sets the
+        """`slots` has an endless worker on every card. `step_s` is the job's step if that card sets the
         pace and is not shared, as [cards, whether its node has another worker, the number of nodes - 1]."""
         self.nodes, self.step_s, self.steps, self.weight = nodes, step_s, steps, fragmentation_weight
-        self._seating, self._slowdowns = seating, slowdowns
-        timeline = unfold(seating.tenants, seating.work_s, slowdowns)
-        shape = len(seating.cards), len(timeline.stages)
+        self._slots, self._slowdowns = slots, slowdowns
+        timeline = unfold(slots.tenants, slots.work_s, slowdowns)
+        shape = len(slots.cards), len(timeline.stages)
         # A stage that a card does not have starts at infinity, and has no length.
         self._start_s, self._length_s, self._slowdown = (
             np.full(shape, np.inf),
@@ -78,9 +78,9 @@ class Workers:
 
     def costs(self, cards: Ints, stay_s: Floats) -> Costs:
         """For a worker that stays this long on each of these cards."""
-        work_s = self._seating.work_s[cards]
+        work_s = self._slots.work_s[cards]
         work_s[:, NEWCOMER] = (self._spent_s(stay_s[:, None], cards) / self._slowdown[cards]).sum(axis=1)
-        return weigh(self._seating.tenants[cards], work_s, self._slowdowns)
+        return weigh(self._slots.tenants[cards], work_s, self._slowdowns)
 
     def fragmentation(self, cards: Ints) -> float:
         """A share of the job's time, for the idle cards that it leaves on nodes whose idle cards it takes."""

@@ -30,9 +30,10 @@ def evaluate(
 ) -> None:
     """Compare a bundle's predictions with measured runs."""
     from cotenant.predictor import Predictor, engine_of
-    from cotenant_models.reports.measured import completed, read_measured
-    from cotenant_models.reports.scorecard import Scorecard
-    from cotenant_models.reports.summary import summarize
+    from cotenant_models.data.runs import completed
+    from cotenant_models.data.tables import read_measured
+    from cotenant_models.evaluation.reports.error_table import error_table
+    from cotenant_models.evaluation.scorecard import Scorecard
     from cotenant_service.cli.error_table import check_report, print_summary, say
 
     check_report(report, tables)
@@ -42,7 +43,7 @@ def evaluate(
     say([*notices, *measured.problems], on_stderr=True)
     if not measured.runs:
         raise InputError("No run has a measurement that can be compared with a prediction.")
-    scores = Scorecard().add(engine, completed(measured.runs))
+    scores = Scorecard.on(engine, completed(measured.runs))
     names = ", ".join(table.name for table in tables)
     facts = [f"Bundle {engine.version} on {names}. Runs compared: {scores.runs:,}."]
     if measured.problems:
@@ -59,16 +60,16 @@ def evaluate(
         print(json.dumps(document, indent=2, allow_nan=False))
     else:
         say(facts)
-        print_summary(summarize(scores))
+        print_summary(error_table(scores))
     if report:
-        from cotenant_models.reports.page import write_page
+        from cotenant_models.evaluation.reports.page import write_page
 
         write_page(report, "Cotenant evaluation", facts, scores, notices=[*notices, *measured.problems])
         say([f"Wrote {report}."], on_stderr=True)
 
 
 def _warnings(engine: "BundleEngine", runs: Sequence["Run"]) -> Iterator[str]:
-    from cotenant_models.reports.measured import reuse_warnings
+    from cotenant_models.data.tables import reuse_warnings
 
     devices = {(run.gpu, run.sharing, run.site, len(run.rows), bool(run.background)): None for run in runs}
     notices = (

@@ -1,0 +1,1 @@
+"""Measured runs, and what training makes of them."""

@@ -1,0 +1,1 @@
+"""Held-out errors of jobs on several GPUs, beside Pollux's formula."""

@@ -1,0 +1,1 @@
+"""Errors as tables, pictures and pages."""

@@ -1,0 +1,111 @@
+"""Training the operator network together with the sites that its rows come from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cotenant.model.features import GPU_FEATURES
+from cotenant.model.roofline import TERMS
+from cotenant_models.data.examples import Example, ExampleBatch
+from cotenant_models.fit.optimizer import Optimizer
+from cotenant_models.fit.site import SPREADS
+from cotenant_models.fit.solo_loss import absolute, predict_alone, solo_errors
+from cotenant_models.networks.operator import OperatorNetwork
+
+
+@dataclass(frozen=True)
+class OperatorSchedule:
+    steps: int = 11_000
+    graphs_per_step: int = 10
+    rows_per_graph: int = 3
+    learning_rate: float = 1.1e-2
+    site_learning_rate: float = 4e-2
+    weight_decay: float = 0.05
+    factor_penalty: float = 4e-4
+    """Pulls the factors towards 1, which is where they stay for operators that no row exercises."""
+    site_penalty: float = 2e-5
+    gpu_noise: float = 0.15
+    """On the card's features, so that the network cannot tell the few measured cards apart by them."""
+    anonymous_share: Mapping[str | None, float] = field(default_factory=dict)
+    """For each site, how often its rows are predicted as the population's. This is what trains that."""
+    seed: int = 0
+
+
+@dataclass
+class OperatorFit:
+    network: OperatorNetwork
+    population: Tensor
+    """The values of `SOLO_PARAMETERS`."""
+    sites: dict[str | None, Tensor]
+
+
+def train_operator(
+    start: OperatorFit,
+    examples: Sequence[Example],
+    weights: Sequence[float],
+    schedule: OperatorSchedule,
+    advance: Callable[[], None] = lambda: None,
+) -> OperatorFit:
+    """Trains `start.network` in place. `weights` say how often each example is drawn."""
+    torch.manual_seed(schedule.seed)
+    network = start.network
+    names = list(dict.fromkeys(example.run.site for example in examples))
+    site_of = torch.tensor([names.index(example.run.site) for example in examples])
+    anonymous_share = torch.tensor([schedule.anonymous_share.get(name, 0.0) for name in names])
+    known = torch.stack([start.sites.get(name, start.population) for name in names])
+    # Both are in spreads, so that one learning rate suits every parameter.
+    centre = (start.population / SPREADS).requires_grad_(bool(anonymous_share.any()))
+    offsets = ((known - start.population) / SPREADS).requires_grad_()
+    optimizer = Optimizer(
+        network,
+        [centre, offsets],
+        steps=schedule.steps,
+        learning_rate=schedule.learning_rate,
+        site_learning_rate=schedule.site_learning_rate,
+        weight_decay=schedule.weight_decay,
+    )
+    for chosen in _draws(examples, weights, schedule):
+        batch = ExampleBatch([examples[position] for position in chosen])
+        sites = site_of[chosen]
+        anonymous = torch.rand(batch.size) < anonymous_share[sites]
+        own = offsets[sites] * ~anonymous[:, None]
+        reserve = torch.tensor([examples[position].driver_reserve_mib for position in chosen])
+        batch.labels.memory.sub_(anonymous * reserve)
+        noise = schedule.gpu_noise * torch.randn(batch.size, len(GPU_FEATURES))
+        batch.context[:, -len(GPU_FEATURES) :] += noise[batch.example_of]
+
+        from_graph, _ = network.trunk(batch.nodes, batch.edge_index, batch.edges)
+        corrections = network.head(from_graph.index_select(0, batch.node_of), batch.context)
+        errors = solo_errors(batch, predict_alone(batch, corrections, (centre + own) * SPREADS))
+        loss = absolute(errors).sum() / batch.size
+        loss = loss + schedule.factor_penalty * corrections[:, : len(TERMS)].square().sum(dim=1).mean()
+        loss = loss + schedule.site_penalty * offsets.square().sum() / 2
+        optimizer.step(loss)
+        advance()
+    fitted = dict(zip(names, ((centre + offsets) * SPREADS).detach(), strict=True))
+    return OperatorFit(network, (centre * SPREADS).detach(), {**start.sites, **fitted})
+
+
+def _draws(
+    examples: Sequence[Example], weights: Sequence[float], schedule: OperatorSchedule
+) -> Iterator[list[int]]:
+    """Several rows of each of a few graphs, since the rows of one graph share the trunk's work."""
+    random = np.random.default_rng(schedule.seed)
+    by_graph = defaultdict(list)
+    for position, example in enumerate(examples):
+        by_graph[id(example.graph)].append(position)
+    order = np.concatenate(list(by_graph.values()))
+    cumulative = np.asarray(weights)[order].cumsum()
+    ends = cumulative[np.cumsum([len(rows) for rows in by_graph.values()]) - 1]
+    starts = np.concatenate([[0], ends[:-1]])
+    count, rows = schedule.graphs_per_step, schedule.rows_per_graph
+    for _ in range(schedule.steps):
+        # Evenly spaced draws give every source its share in every step.
+        graphs = np.searchsorted(ends, ends[-1] * (np.arange(count) + random.random(count)) / count)
+        within = (np.arange(rows) + random.random((count, rows))) / rows
+        points = starts[graphs, None] + within * (ends - starts)[graphs, None]
+        yield order[np.searchsorted(cumulative, points.ravel()).clip(max=len(order) - 1)].tolist()

@@ -1,0 +1,1 @@
+"""Fitting the links and constants of jobs on several GPUs."""

@@ -1,0 +1,165 @@
+"""The shipped constants: fitted on the public sources, with intervals from workloads that were left out."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from statistics import NormalDist, geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.costs.amount import Floats
+from cotenant.engine.engine import Engine
+from cotenant.gpus.links import PRESETS
+from cotenant.model.constants import Link, ParallelConstants, SyncBand
+from cotenant.model.parallel.job import interval_ms
+from cotenant.model.parallel.links import Chosen, preset_link
+from cotenant.model.parallel.step import step_ms
+from cotenant_datasets.public import load
+from cotenant_models.data.parallel_steps import MeasuredStep, MeasuredSteps, measured_steps
+from cotenant_models.fit.parallel.site import site_links
+from cotenant_models.fit.parallel.solver import solve
+
+SOURCES = ("pollux", "elasticflow", "gavel")
+SHARED_PRIORS = {"straggling": 1.0, "overlap": 0.3, "overlap_order": 0.5, "late_factor": 0.3}
+TAIL = 0.05
+_NO_BAND = SyncBand(links=0, down=0, up=0)
+
+
+def unfitted() -> ParallelConstants:
+    """Where every fit starts, so that none inherits anything from the rows that it leaves out."""
+    return ParallelConstants(
+        links={
+            name: Link(gb_per_s=preset.nominal_gb_per_s / 2, latency_ms=0.1)
+            for name, preset in PRESETS.items()
+            if preset.like is None
+        },
+        straggling=0.05,
+        overlap=0.6,
+        overlap_order=2,
+        late_factor=0.7,
+        largest_job_gpus=1,
+        measured_band=_NO_BAND,
+        unmeasured_band=_NO_BAND,
+        refit_deviations=1,
+    )
+
+
+def public_steps(engine: Engine, measurements: Path) -> MeasuredSteps:
+    runs = (run for source in SOURCES for run in load(source, measurements))
+    return measured_steps(engine, runs)
+
+
+def label(step: MeasuredStep, name: str) -> str:
+    return str(step.run.rows[0].other.get(name))
+
+
+def fit_constants(steps: MeasuredSteps) -> ParallelConstants:
+    """All but the intervals."""
+
+    def owner(step: MeasuredStep, chosen: Chosen) -> Hashable:
+        """A cluster that does not say what its link is has one of its own."""
+        return chosen.preset, step.run.site if chosen.assumed else None
+
+    start = unfitted()
+    solution = solve(steps, start, owner, SHARED_PRIORS)
+    links = {}
+    for name, link in start.links.items():
+        stand_ins = [fitted for key, fitted in solution.links.items() if key[0] == name] or [link]  # type: ignore[index]
+        links[name] = solution.links.get((name, None)) or Link(
+            gb_per_s=geometric_mean(each.gb_per_s for each in stand_ins),
+            latency_ms=geometric_mean(each.latency_ms for each in stand_ins),
+            measured=False,
+        )
+    shared = {name: getattr(start, name) * factor for name, factor in solution.factors.items()}
+    return start.model_copy(
+        update={"links": links, "largest_job_gpus": int(steps.shape.gpus.max()), **shared}
+    )
+
+
+class WorkloadFold(NamedTuple):
+    """One architecture's steps at one site, and constants fitted without that architecture at any."""
+
+    steps: MeasuredSteps
+    constants: ParallelConstants
+
+    @property
+    def source(self) -> str:
+        return label(self.steps.steps[0], "source")
+
+    @property
+    def workload(self) -> str:
+        return label(self.steps.steps[0], "workload")
+
+    @property
+    def has_known_links(self) -> bool:
+        return self.steps.steps[0].run.interconnect is not None
+
+    def compared(self) -> "WorkloadFold":
+        return self._replace(steps=self.steps.where(self.steps.comparable))
+
+    def predicted_ms(self) -> Floats:
+        return step_ms(self.steps.worker, self.steps.shape, self.steps.sync(self.constants))
+
+    def interval_ms(self, band: SyncBand) -> list[Floats]:
+        sync = self.steps.sync(self.constants)
+        return interval_ms(self.steps.worker, self.steps.shape, sync, sync, band)
+
+
+def left_out(steps: MeasuredSteps) -> list[WorkloadFold]:
+    architectures = np.array([label(step, "architecture") for step in steps.steps])
+    folds = []
+    for architecture in dict.fromkeys(architectures):
+        constants = fit_constants(steps.where(architectures != architecture))
+        own = steps.where(architectures == architecture)
+        for workload in dict.fromkeys(step.workload for step in own.steps):
+            folds.append(WorkloadFold(own.where(step.workload == workload for step in own.steps), constants))
+    return folds
+
+
+def fit_sync_bands(folds: Sequence[WorkloadFold], constants: ParallelConstants) -> dict[str, SyncBand]:
+    """The second is the wider, and allows for how far assumed bandwidths were from the sites' own."""
+    measured = fit_sync_band(fold for fold in folds if fold.has_known_links)
+    assumed = [fold for fold in folds if not fold.has_known_links]
+    steps = MeasuredSteps([step for fold in assumed for step in fold.steps.steps])
+    log_ratios = [
+        math.log(link.gb_per_s / preset_link(name, constants).gb_per_s)
+        for site in dict.fromkeys(step.run.site for step in steps.steps)
+        for name, link in site_links(
+            steps.where(s.run.site == site for s in steps.steps), constants
+        ).links.items()
+    ]
+    spread = NormalDist().inv_cdf(1 - TAIL) * math.sqrt(np.square(log_ratios).mean())
+    least = measured.model_copy(update={"links": max(measured.links, spread)})
+    return {"measured_band": measured, "unmeasured_band": fit_sync_band(assumed, least)}
+
+
+def fit_sync_band(folds: Iterable[WorkloadFold], least: SyncBand = _NO_BAND) -> SyncBand:
+    """Of the intervals that leave 5% on each side, that with the best interval score over the folds."""
+    compared = [fold.compared() for fold in folds if fold.steps.comparable.any()]
+    syncs = [fold.steps.sync(fold.constants) for fold in compared]
+    weights = np.concatenate([1 / np.maximum(fold.steps.workload_sizes(), 10) for fold in compared])
+
+    def log_ratios(links: float) -> Floats:
+        return np.concatenate(
+            [
+                np.log(
+                    step_ms(fold.steps.worker, fold.steps.shape, sync.slower(math.exp(links)))
+                    / fold.steps.step_ms
+                )
+                for fold, sync in zip(compared, syncs, strict=True)
+            ]
+        )
+
+    scores = {}
+    for links in least.links + np.arange(31) / 20:
+        fast, slow = log_ratios(-links), log_ratios(links)
+        down = max(least.down, weighted_quantile(fast, weights, 1 - TAIL))
+        up = max(least.up, weighted_quantile(-slow, weights, 1 - TAIL))
+        missed = np.maximum(fast - down, 0) + np.maximum(-slow - up, 0)
+        scores[SyncBand(links=links, down=down, up=up)] = weights @ (slow + up - fast + down + missed / TAIL)
+    return min(scores, key=scores.__getitem__)
+
+
+def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))

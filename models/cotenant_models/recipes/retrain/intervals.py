@@ -1,0 +1,81 @@
+"""A site's 90% intervals from its held-out errors, trusted as far as their number warrants."""
+
+from collections.abc import Sequence
+
+from cotenant.model.intervals import SOLO_BANDS, Band
+from cotenant_models.data.folds import group_name
+from cotenant_models.evaluation.bands import blended
+from cotenant_models.evaluation.comparisons import Comparison
+from cotenant_models.evaluation.scorecard import Scorecard
+
+# With this many distinct groups of jobs held out, an interval is halfway from the earlier one to their own.
+HALFWAY_GROUPS = 12
+# Until a shared card's utilization is measured only physics bounds it, which gives no width to move from.
+_FIRST_UTILIZATION_BAND = Band(low=(0.25, 0), high=(0.25, 0))
+
+
+def site_bands(scores: Scorecard, site: str, earlier: dict[str, Band]) -> dict[str, Band]:
+    """`earlier` has the bands that the site had before, as an unknown site if it is new."""
+    evidence = _evidence(scores)
+    bands: dict[str, Band] = {}
+    for name, band in earlier.items():
+        sources = ([each for each in source if each.run.site == site] for source in evidence[name])
+        comparisons = _first_ample(list(sources))
+        if name == "device_utilization" and band.low[0] >= 1:
+            ample = _groups(comparisons) >= HALFWAY_GROUPS / 2
+            bands[name] = site_band(_FIRST_UTILIZATION_BAND, comparisons) if ample else band
+        else:
+            bands[name] = site_band(band, comparisons)
+    return bands
+
+
+def site_band(earlier: Band, comparisons: Sequence[Comparison]) -> Band:
+    trust = 1 - 1 / (1 + (_groups(comparisons) / HALFWAY_GROUPS) ** 2)
+    return blended(earlier, comparisons, trust) if comparisons else earlier
+
+
+def _evidence(scores: Scorecard) -> dict[str, list[list[Comparison]]]:
+    """For each band the errors that bear on it: the most direct first."""
+    cards = scores.of("alone", "device_utilization")
+    return {
+        **{name: [scores.of("alone", name)] for name in SOLO_BANDS},
+        # A shared step's error has the slowdown's in it too, so it errs towards a wide interval.
+        "step_time": [scores.of("alone", "step_time"), scores.of("shared_without_solo", "step_time")],
+        "memory": [
+            [_per_job(each) for each in scores.of(case, "memory", "device_memory")]
+            for case in ("alone", "shared_without_solo")
+        ],
+        "utilization": [
+            scores.of("alone", "utilization")
+            + [each._replace(covariate=1 - each.value / 100) for each in cards]
+        ],
+        "slowdown": [scores.of("shared_without_solo", "slowdown")],
+        "slowdown_given_solo": [scores.of("shared_with_solo", "slowdown")],
+        "device_utilization": [
+            [each for each in scores.of(case, "device_utilization") if len(each.run.rows) > 1]
+            for case in ("shared_with_solo", "shared_without_solo")
+        ],
+    }
+
+
+def _first_ample(sources: list[list[Comparison]]) -> list[Comparison]:
+    """The most direct source; where it is too small to go by, with the next."""
+    chosen: list[Comparison] = []
+    for source in sources:
+        if _groups(chosen) < HALFWAY_GROUPS / 2:
+            chosen += source
+    return chosen
+
+
+def _groups(comparisons: Sequence[Comparison]) -> int:
+    return len({group_name(each.run) for each in comparisons})
+
+
+def _per_job(comparison: Comparison) -> Comparison:
+    """The device's interval is the sum of its jobs', so each takes an equal part of its error."""
+    if comparison.row is not None:
+        return comparison
+    run = comparison.run
+    others_mib = run.background.memory_mib if run.background else 0
+    measured, value = ((mib - others_mib) / len(run.rows) for mib in (comparison.measured, comparison.value))
+    return comparison._replace(measured=measured, value=value, covariate=value)

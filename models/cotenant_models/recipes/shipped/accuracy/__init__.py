@@ -1,0 +1,1 @@
+"""The study behind the accuracy page and the README's table."""

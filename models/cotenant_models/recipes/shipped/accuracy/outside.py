@@ -1,0 +1,119 @@
+"""The bundle on the sources that it was never trained on, as a new user gets it and after retraining."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cotenant.bundle.format import Bundle
+from cotenant.engine.engine import BundleEngine, Engine
+from cotenant.model.profile import figures_of
+from cotenant.table.runs import Run
+from cotenant_models.data.examples import ExampleMaker
+from cotenant_models.data.folds import TEST_FOLDS, fold_of, group_name
+from cotenant_models.data.groups import GroupExample, group_example
+from cotenant_models.data.local_graphs import LocalGraphs
+from cotenant_models.data.public import Corpus, flagged, on_nvidia, one_gpu_runs
+from cotenant_models.data.runs import without_solo
+from cotenant_models.evaluation import baselines
+from cotenant_models.evaluation.comparisons import Comparison, compare
+from cotenant_models.recipes.retrain.recipe import Retraining
+from cotenant_models.recipes.shipped.tasks import Task
+
+FEW_RUNS = 20
+_SUMMED = "summed utilization"
+_BOTH = "scaled roofline times summed utilization"
+
+
+def outside_tasks(corpus: Corpus, engine: Engine) -> Iterator[Task]:
+    """No site is given: the bundle knows none of these."""
+    neusight = _alone(corpus, engine, one_gpu_runs("neusight", corpus.folder))
+    yield Task("step time, never trained on (neusight, NVIDIA)", [c for c in neusight if on_nvidia(c.run)])
+    yield Task("step time, never trained on (neusight, AMD)", [c for c in neusight if not on_nvidia(c.run)])
+
+    gavel = [group_example(engine, run, site=None, given_solo=True) for run in corpus.shared]
+    lucid, kace = (_groups(one_gpu_runs(source, corpus.folder)) for source in ("lucid", "kace"))
+    yield Task("slowdown, given solo profiles (lucid)", _slowdowns(engine, gavel, lucid), _SUMMED)
+    for size, name in ((2, "pairs"), (3, "triples")):
+        chosen = _slowdowns(engine, gavel, [run for run in kace if len(run.rows) == size])
+        yield Task(f"slowdown, given solo profiles, never trained on (kace {name})", chosen, _SUMMED)
+
+    public = [
+        run for run in (*corpus.solo, *corpus.shared) if run.status == "ok" and not flagged(run, "black_box")
+    ]
+    steps = _step_times(engine, corpus.maker, public, lucid, site=None)
+    yield Task("shared step time, from the graphs alone (lucid)", steps, _BOTH)
+    for given_solo, how in ((True, "given solo profiles"), (False, "from the graphs alone")):
+        compared = [each for run in lucid for each in compare(engine, run, site=None, given_solo=given_solo)]
+        for measure in ("slowdown", "device_memory", "device_utilization")[given_solo:]:
+            chosen = [each for each in compared if each.measure == measure]
+            yield Task(f"shared {measure.removeprefix('device_')}, {how} (lucid)", chosen)
+
+
+def retrained_tasks(corpus: Corpus, bundle: Bundle) -> Iterator[Task]:
+    """Lucid plays the user's site. Each test fold of its pairs is predicted by a fit that never saw it."""
+    graphs = LocalGraphs(corpus.models, {})
+    runs = graphs.adopt(one_gpu_runs("lucid", corpus.folder))
+    models = graphs.models()
+    maker = ExampleMaker(models, corpus.catalog, corpus.constants)
+    alone, pairs = [run for run in runs if len(run.rows) == 1], [run for run in runs if len(run.rows) > 1]
+    few: list[Comparison] = []
+    every: list[Comparison] = []
+    for fold in TEST_FOLDS:
+        others = [run for run in pairs if fold_of(group_name(run)) != fold]
+        hidden = _groups([run for run in pairs if fold_of(group_name(run)) == fold])
+        draw = random.Random(fold)
+        # A pair's solo columns would be further runs.
+        drawn = [*draw.sample(alone, FEW_RUNS // 2), *map(_without_solo, draw.sample(others, FEW_RUNS // 2))]
+        for comparisons, training in ((few, drawn), (every, alone + others)):
+            retrained = Retraining(training, bundle, models, corpus.catalog, carry_runs=False).bundle()
+            engine = BundleEngine(retrained, models, corpus.catalog)
+            comparisons += _step_times(engine, maker, training, hidden, site="lucid")
+    yield Task(f"shared step time, from the graphs alone, retrained on {FEW_RUNS} runs (lucid)", few, _BOTH)
+    yield Task("shared step time, from the graphs alone, retrained on all other runs (lucid)", every, _BOTH)
+
+
+def _groups(runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if len(run.rows) > 1 and not flagged(run, "black_box")]
+
+
+def _without_solo(run: Run) -> Run:
+    return replace(run, rows=tuple(replace(row, job=without_solo(row.job)) for row in run.rows))
+
+
+def _alone(corpus: Corpus, engine: Engine, runs: list[Run]) -> list[Comparison]:
+    examples = [corpus.maker.make(run) for run in runs]
+    plain = baselines.plain_solo(corpus.examples)
+    trees = baselines.trees_solo(corpus.examples, [(example, None) for example in examples])["step_time"]
+    return [
+        each._replace(plain=plain(example, None)["step_time"], trees=guessed)
+        for example, guessed in zip(examples, trees, strict=True)
+        for each in compare(engine, example.run, site=None)
+    ]
+
+
+def _slowdowns(engine: Engine, known: list[GroupExample], runs: list[Run]) -> list[Comparison]:
+    """On these cards the answer is our own formula, so the plain one is the usual max(1, summed load)."""
+    asked = [group_example(engine, run, site=None, given_solo=True) for run in runs]
+    return [
+        each._replace(
+            plain=max(1, math.fsum(figures_of(example.profiles).busy)), trees=float(guessed[each.row])
+        )
+        for example, guessed in zip(asked, baselines.trees_slowdowns(known, asked), strict=True)
+        for each in compare(engine, example.run, site=None)
+        if each.measure == "slowdown" and each.row is not None
+    ]
+
+
+def _step_times(
+    engine: Engine, maker: ExampleMaker, known: Sequence[Run], runs: Sequence[Run], *, site: str | None
+) -> list[Comparison]:
+    """The baselines learn from `known`."""
+    guesses = iter(zip(*baselines.shared_step_times(maker, known, runs), strict=True))
+    comparisons = []
+    for run in runs:
+        own = [next(guesses) for _ in run.rows]
+        for each in compare(engine, run, site=site, given_solo=False):
+            if each.measure == "step_time" and each.row is not None:
+                comparisons.append(each._replace(plain=own[each.row][0], trees=own[each.row][1]))
+    return comparisons

@@ -1,0 +1,58 @@
+"""Rewriting the figures in the README and the accuracy page."""
+
+from pathlib import Path
+
+from cotenant.bundle.format import Bundle
+from cotenant.engine.engine import BundleEngine
+from cotenant_models.evaluation.parallel.report import markdown
+from cotenant_models.evaluation.reports.markdown import rewrite_blocks
+from cotenant_models.recipes.shipped import tasks
+from cotenant_models.recipes.shipped.accuracy import headlines, plots, tables
+from cotenant_models.recipes.shipped.accuracy.outside import outside_tasks, retrained_tasks
+from cotenant_models.recipes.shipped.recipe import Shipping
+
+# The starts of the names of the tasks whose largest errors the page explains.
+_EXPLAINED = (
+    "step time, unseen model (timm training",
+    "step time, unseen family",
+    "step time, unseen model (milabench",
+    "step time, l40s left out",
+    "step time, never trained on (neusight, NVIDIA",
+    "device memory, unseen model (milabench",
+    "slowdown, one job's model unseen",
+)
+
+
+def write_pages(checkout: Path, recipe: Shipping, bundle: Bundle) -> None:
+    corpus, trials, docs = recipe.corpus, recipe.trials, checkout / "docs"
+    engine = BundleEngine(bundle, corpus.models, corpus.catalog)
+    every = [
+        *tasks.cross_validated(trials),
+        *tasks.studied(trials),
+        *outside_tasks(corpus, engine),
+        *retrained_tasks(corpus, bundle),
+    ]
+    banded = tables.cross_banded(recipe)
+    rewrite_blocks(
+        docs / "accuracy.md",
+        {
+            "bundle": f"These figures are of bundle `{bundle.card.version}`.",
+            "no site": tables.task_table(task for task in every if not task.comparisons[0].known_site),
+            "known site": tables.task_table(task for task in every if task.comparisons[0].known_site),
+            "worst": tables.worst_table(headlines.pooled(every, start) for start in _EXPLAINED),
+            "coverage": tables.coverage_table(banded),
+            "fits": tables.fits_table(recipe, banded, engine),
+            "ablation": tables.ablation_table(trials),
+            "scaling": markdown(recipe.parallel_study.figures()).strip(),
+        },
+    )
+    seen = headlines.pairs_of_seen_models(every, corpus.shared)
+    rewrite_blocks(
+        checkout / "README.md",
+        {
+            "no site": headlines.headline_table(every, headlines.NEW_USER),
+            "known site": f"{headlines.headline_table(every, headlines.KNOWN_SITE)}\n\n{seen}",
+        },
+    )
+    plots.predicted_against_measured(every, docs / "images" / "predicted-against-measured.png")
+    plots.slowdown_heat_maps(trials, docs / "images" / "slowdown-heat-maps.png")

@@ -1,0 +1,107 @@
+"""What each trial of the shipped model leaves out. Everything is fixed by hashes of names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from cotenant.table.runs import Run
+from cotenant_models.data.folds import (
+    FOLDS,
+    TEST_FOLDS,
+    VALIDATION_FOLD,
+    Holdout,
+    digest,
+    fold_of,
+    group_name,
+)
+from cotenant_models.data.public import Corpus, kind_of, label
+from cotenant_models.networks.eggat import Parts
+
+LEFT_OUT_GPUS = ("h100-sxm5-80gb", "l40s")
+ABLATIONS: dict[str, Parts | None] = {
+    "physics alone": None,
+    "no message passing": Parts(messages=False),
+    "no edge features": Parts(edge_features=False),
+    "no gate": Parts(gate=False),
+}
+ISACPP = "ISACPP's way"
+
+
+@dataclass(frozen=True)
+class Variant(Holdout):
+    """A holdout, and the form of the model that is trained without it. Its name starts with its level."""
+
+    parts: Parts | None = field(default_factory=Parts)
+    operator: "Variant | None" = None
+    """For the job level: the trial that gives the solo profiles."""
+    operator_counts: bool = False
+    """For the job level: describe a job by how many operators of each kind it has, as ISACPP does."""
+
+
+FINAL_OPERATOR = Variant("operator/final")
+FINAL_JOB = Variant("job/final", operator=FINAL_OPERATOR)
+
+
+def models(corpus: Corpus, fold: int) -> Variant:
+    """A fifth of the architectures and a fifth of the campaigns."""
+    return Variant(f"operator/model-{fold}", _in_fold("architecture", fold), _campaigns_in_fold(corpus, fold))
+
+
+def pairs(fold: int) -> Variant:
+    return replace(FINAL_JOB, name=f"job/pair-{fold}", hides=lambda run: fold_of(group_name(run)) == fold)
+
+
+def operator_calibration(corpus: Corpus) -> list[Variant]:
+    return [models(corpus, fold) for fold in range(FOLDS)]
+
+
+def job_calibration(corpus: Corpus) -> list[Variant]:
+    """Folds of pairs; then each year's campaigns left out, and each GPU's."""
+    gpus = {str(run.site): run.gpu for run in corpus.shared}
+    left_out = {f"year-{year}": [site for site in gpus if year in site] for year in ("2019", "2020")}
+    left_out |= {
+        f"gpu-{gpu}": [site for site in gpus if gpus[site] == gpu] for gpu in sorted(set(gpus.values()))
+    }
+    campaigns = (
+        replace(FINAL_JOB, name=f"job/{name}", sites=frozenset(own)) for name, own in left_out.items()
+    )
+    return [*map(pairs, range(FOLDS)), *campaigns]
+
+
+def studies(corpus: Corpus) -> list[Variant]:
+    """The further trials of the accuracy page."""
+    variants = [Variant(f"operator/family-{fold}", _in_fold("family", fold)) for fold in TEST_FOLDS]
+    for gpu in LEFT_OUT_GPUS:
+        sites = frozenset(str(run.site) for run in corpus.solo if run.gpu == gpu)
+        variants.append(Variant(f"operator/gpu-{gpu}", sites=sites))
+
+    # An unseen model is unseen at both levels: its profiles come from the fold that left it out.
+    rows = (row for run in corpus.shared for row in run.rows if not row.other.get("black_box"))
+    for name in sorted({str(row.other["architecture"]) for row in rows}):
+        variants.append(
+            Variant(f"job/unseen-{name}", _involving(name), operator=models(corpus, fold_of(name)))
+        )
+
+    alone, shared = models(corpus, VALIDATION_FOLD), pairs(VALIDATION_FOLD)
+    variants += [replace(alone, name=f"operator/{name}", parts=parts) for name, parts in ABLATIONS.items()]
+    variants += [
+        replace(shared, name=f"job/{name}", parts=parts) for name, parts in ABLATIONS.items() if parts
+    ]
+    return [*variants, replace(shared, name=f"job/{ISACPP}", operator_counts=True)]
+
+
+def _in_fold(key: str, fold: int) -> Callable[[Run], bool]:
+    return lambda run: fold_of(label(run, key)) == fold
+
+
+def _involving(architecture: str) -> Callable[[Run], bool]:
+    return lambda run: any(row.other["architecture"] == architecture for row in run.rows)
+
+
+def _campaigns_in_fold(corpus: Corpus, fold: int) -> frozenset[str]:
+    """Each source's campaigns are dealt out in the order of their hashes.
+
+    timm's three training campaigns stay in: they share one host, so leaving one out would flatter.
+    """
+    kinds = {str(run.site): kind_of(run) for run in corpus.solo}
+    dealt = sorted((site for site in kinds if kinds[site] != "timm"), key=lambda s: (kinds[s], digest(s)))
+    return frozenset(dealt[fold::FOLDS])

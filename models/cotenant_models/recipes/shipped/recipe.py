@@ -1,0 +1,108 @@
+"""The shipped bundle: networks trained on every row, with intervals from the trials that left rows out."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+from rich.progress import Progress
+
+from cotenant.bundle.format import DataSource
+from cotenant.model.constants import Constants, ParallelConstants
+from cotenant_datasets.public import sources
+from cotenant_models.data.public import Corpus, label
+from cotenant_models.evaluation.bands import Bands
+from cotenant_models.evaluation.comparisons import Comparison
+from cotenant_models.evaluation.errors import error_figures
+from cotenant_models.evaluation.parallel.study import ParallelStudy
+from cotenant_models.fit.job import JobSchedule
+from cotenant_models.fit.model import FittedModel
+from cotenant_models.fit.operator import OperatorSchedule
+from cotenant_models.fit.parallel.constants import unfitted
+from cotenant_models.recipes.pipeline import Contents, Recipe
+from cotenant_models.recipes.shipped import fitting, held_out, holdouts, tasks, workers
+from cotenant_models.recipes.shipped.holdouts import Variant
+from cotenant_models.recipes.shipped.intervals import fit_bands
+
+
+def chosen_constants() -> Constants:
+    chosen = tomllib.loads(Path(__file__).with_name("constants.toml").read_text(encoding="utf-8"))
+    return Constants(**chosen, parallel=unfitted())
+
+
+class Shipping(Recipe[Variant]):
+    """A trial trains one level. One of the job level starts from a finished one of the operator level."""
+
+    def __init__(
+        self, corpus: Corpus, operator: OperatorSchedule, job: JobSchedule, progress: Progress
+    ) -> None:
+        super().__init__(corpus.models, corpus.catalog)
+        self.corpus, self._operator, self._job, self._progress = corpus, operator, job, progress
+
+    @cached_property
+    def holdouts(self) -> list[Variant]:
+        return [*holdouts.operator_calibration(self.corpus), *holdouts.job_calibration(self.corpus)]
+
+    @property
+    def final(self) -> Variant:
+        return holdouts.FINAL_JOB
+
+    @cached_property
+    def parallel_study(self) -> ParallelStudy:
+        """Jobs on several GPUs are fitted last, on top of the finished model of one GPU."""
+        model = super().calibrated(self.trials[self.final.name].model)[0]
+        return ParallelStudy(self.engine(model), self.corpus.folder, seed=self._job.seed)
+
+    def run(self, holdouts: Sequence[Variant]) -> None:
+        """Side by side, one level after the other."""
+        operator = [*(each.operator for each in holdouts if each.operator), *holdouts]
+        for title, steps, wanted in (
+            ("Operator level", self._operator.steps, [each for each in operator if not each.operator]),
+            ("Job level", self._job.steps, [each for each in holdouts if each.operator]),
+        ):
+            trials = {each.name: partial(self.trial, each) for each in wanted if each.name not in self.trials}
+            self.trials |= workers.run_all(trials, steps, self._progress, title)
+
+    def fit(self, holdout: Variant) -> FittedModel:
+        if holdout.operator is None:
+            return fitting.operator_level(self.corpus, holdout, self._operator, workers.advance)
+        start = self.trials[holdout.operator.name].model
+        return fitting.job_level(self.corpus, holdout, start, self._job, workers.advance)
+
+    def compare(self, holdout: Variant, model: FittedModel) -> Iterator[Comparison]:
+        level = held_out.shared if holdout.operator else held_out.alone
+        return map(held_out.without_interval, level(self.corpus, holdout, self.engine(model)))
+
+    def bands(self, comparisons: Sequence[Comparison]) -> Bands:
+        return fit_bands(comparisons)
+
+    def calibrated(self, *models: FittedModel) -> list[FittedModel]:
+        constants = self.corpus.constants.model_copy(update={"parallel": self._parallel_constants})
+        return [model.recalibrated(constants=constants) for model in super().calibrated(*models)]
+
+    def contents(self) -> Contents:
+        rows = Counter(
+            label(run, "source") for run in (*self.corpus.solo, *self.corpus.shared) for _ in run.rows
+        )
+        return Contents(
+            [
+                DataSource(
+                    name=name, rows=count, credit=sources()[name].credit, licence=sources()[name].licence
+                )
+                for name, count in sorted(rows.items())
+            ],
+            {
+                task.name: error_figures(task.comparisons)
+                for task in tasks.cross_validated(self.trials)
+                if task.comparisons
+            },
+            files={},
+        )
+
+    @cached_property
+    def _parallel_constants(self) -> ParallelConstants:
+        # Four digits are more than the data determines, and keep the bundle the same from machine to machine.
+        fitted = self.parallel_study.constants().model_dump_json()
+        return ParallelConstants(**json.loads(fitted, parse_float=lambda text: float(f"{float(text):.4g}")))

@@ -1,0 +1,109 @@
+"""The accuracy tasks: which held-out predictions each one counts."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from cotenant.table.runs import Run
+from cotenant_models.data.folds import FOLDS, TEST_FOLDS, VALIDATION_FOLD, fold_of
+from cotenant_models.data.public import flagged, kind_of, label, on_nvidia
+from cotenant_models.evaluation.baselines import PLAIN_NAMES
+from cotenant_models.evaluation.comparisons import Comparison
+from cotenant_models.recipes.pipeline import Trial
+from cotenant_models.recipes.shipped.holdouts import LEFT_OUT_GPUS
+
+GAVEL_CARDS = ("k80", "p100", "v100")
+
+
+class Task(NamedTuple):
+    name: str
+    comparisons: list[Comparison]
+    other_plain: str | None = None
+    """The plain baseline's name, where it is not the measure's usual one."""
+
+    @property
+    def plain_name(self) -> str:
+        return self.other_plain or PLAIN_NAMES.get(self.comparisons[0].measure, "")
+
+
+def of_folds(trials: Mapping[str, Trial], name: str, folds: Iterable[int] = TEST_FOLDS) -> list[Comparison]:
+    return [each for fold in folds for each in trials[f"{name}-{fold}"].comparisons]
+
+
+def select(
+    comparisons: Iterable[Comparison],
+    measure: str,
+    where: Callable[[Run], bool] = lambda run: True,
+    *,
+    known_site: bool = True,
+    given_solo: bool = False,
+) -> list[Comparison]:
+    wanted = (measure, known_site, given_solo)
+    return [c for c in comparisons if (c.measure, c.known_site, c.given_solo) == wanted and where(c.run)]
+
+
+def of_kind(*kinds: str, unless: str = "") -> Callable[[Run], bool]:
+    return lambda run: kind_of(run) in kinds and not flagged(run, unless)
+
+
+def at_gavel(card: str = "", *, unless: str = "black_box") -> Callable[[Run], bool]:
+    return lambda run: str(run.site).startswith(f"gavel-2020-{card}") and not flagged(run, unless)
+
+
+def cross_validated(trials: Mapping[str, Trial]) -> Iterator[Task]:
+    """From the test folds of the trials that every rebuild runs."""
+    models = of_folds(trials, "operator/model")
+    kinds = {"timm": "timm training", "timm-infer": "timm inference"}
+    for kind in (*kinds, "torchvision", "milabench"):
+        yield Task(
+            f"step time, unseen model ({kinds.get(kind, kind)})", select(models, "step_time", of_kind(kind))
+        )
+    campaigns = of_folds(trials, "operator/model", range(FOLDS))
+    described = select(campaigns, "step_time", lambda run: not flagged(run, "black_box"), known_site=False)
+    yield Task("step time, no site given (every left-out campaign)", described)
+    yield Task("peak allocated memory (pepr)", select(models, "allocated_memory"))
+    memory = select(models, "memory", of_kind("milabench", unless="clipped"))
+    yield Task("device memory, unseen model (milabench, not clipped)", memory)
+    yield Task(
+        "device memory, the same milabench rows on NVIDIA cards only", [c for c in memory if on_nvidia(c.run)]
+    )
+    yield Task(
+        "device memory, unseen model (gpumemnet CNNs)", select(models, "memory", of_kind("gpumemnet-cnn"))
+    )
+    for kind, name in (("gpumemnet-cnn", "gpumemnet CNNs"), ("milabench", "milabench logs")):
+        yield Task(f"utilization, unseen model ({name})", select(models, "utilization", of_kind(kind)))
+
+    pairs = of_folds(trials, "job/pair")
+    for card in GAVEL_CARDS:
+        chosen = select(pairs, "slowdown", at_gavel(card), given_solo=True)
+        yield Task(f"slowdown, unseen pair (Gavel 2020, {card.upper()})", chosen)
+    for card in GAVEL_CARDS:
+        chosen = select(pairs, "slowdown", at_gavel(card, unless=""), given_solo=True)
+        yield Task(f"slowdown, unseen pair, with Recommendation and A3C ({card.upper()})", chosen)
+
+
+def studied(trials: Mapping[str, Trial]) -> Iterator[Task]:
+    """What the accuracy study adds."""
+    campaigns = of_folds(trials, "operator/model", range(FOLDS))
+    timed = select(campaigns, "step_time", of_kind("milabench", unless="black_box"), known_site=False)
+    yield Task("step time, no site given (milabench)", timed)
+    memory = select(campaigns, "memory", of_kind("milabench", unless="clipped"), known_site=False)
+    yield Task("device memory, no site given (milabench, NVIDIA)", [c for c in memory if on_nvidia(c.run)])
+
+    families = select(of_folds(trials, "operator/family"), "step_time", of_kind("timm"))
+    yield Task("step time, unseen family (timm training)", families)
+    for gpu in LEFT_OUT_GPUS:
+        where = of_kind("milabench", unless="loader_bound")
+        chosen = select(trials[f"operator/gpu-{gpu}"].comparisons, "step_time", where, known_site=False)
+        yield Task(f"step time, {gpu} left out (milabench, not loader-bound)", chosen)
+
+    unseen = [
+        each
+        for name, trial in trials.items()
+        if (model := name.removeprefix("job/unseen-")) != name and fold_of(model) != VALIDATION_FOLD
+        for each in select(trial.comparisons, "slowdown", at_gavel(), given_solo=True)
+        if label(each.run, "architecture") != each.run.rows[1].other["architecture"]
+    ]
+    yield Task("slowdown, one job's model unseen (Gavel 2020)", unseen)
+    left_out = [c for name, trial in trials.items() if name.startswith("job/gpu-") for c in trial.comparisons]
+    chosen = select(left_out, "slowdown", at_gavel(), known_site=False, given_solo=True)
+    yield Task("slowdown, GPU left out (Gavel 2020)", chosen)

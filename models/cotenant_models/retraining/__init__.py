@@ -1,1 +1,0 @@
-"""A bundle for a user's own cluster, from their runs and an earlier bundle."""

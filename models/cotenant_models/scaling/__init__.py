@@ -1,1 +1,0 @@
-"""Fitting and evaluating the model of data-parallel jobs."""

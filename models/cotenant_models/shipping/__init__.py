@@ -1,1 +1,0 @@
-"""The shipped bundle: rebuilding it from the public measurements, and measuring how good it is."""

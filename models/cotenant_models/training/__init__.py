@@ -1,1 +1,0 @@
-"""Fitting the networks and the sites to measured runs."""

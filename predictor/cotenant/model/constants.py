@@ -1,0 +1,151 @@
+"""The constants of the formulas. Their values are in a bundle, so a release cannot move its answers.
+
+A constant that is added later takes as its default the neutral value, at which its term vanishes from the
+formula. Older bundles then get that value, and give the answers that they always gave.
+"""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cotenant.schemas.request import Sharing
+
+AboveZero = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Stored(BaseModel):
+    """A part of a bundle's model. An unknown field is a term of a later release, and cannot be ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class WorkloadConstants(Stored):
+    """The first three are the host's costs, in calls of an ordinary operator."""
+
+    view_calls: NotNegative
+    foreach_calls: NotNegative
+    """For one tensor in an optimizer's `foreach` pass."""
+    recurrent_calls: NotNegative
+    """For a launch from inside cuDNN's loop over time steps."""
+    causal_share: Share
+    """Of PyTorch's FLOP count: a fused causal kernel skips the tiles above the diagonal."""
+
+
+class RooflineConstants(Stored):
+    """Where the operator network starts from: typical shares of the peaks, and typical overheads."""
+
+    compute_efficiency: AboveZero
+    bandwidth_efficiency: AboveZero
+    tile_elements: NotNegative
+    kernel_latency_ms: AboveZero
+    host_call_ms: NotNegative
+    reserve_share: NotNegative
+    """Of each operator's output, which the allocator holds beyond what it has handed out."""
+    loader_ms_per_mib: NotNegative
+
+
+class SoloConstants(Stored):
+    overlap_order: AboveZero
+    """The order of the norm that joins the host's time and the GPU's. At infinity they overlap fully."""
+    step_overhead_ms: NotNegative
+    idle_share: NotNegative
+    """What the monitor shows as idle of a job that never waits."""
+    gpu_share_of_gap: tuple[Share, Share]
+    """Of the gap between a measured and a predicted step time, the share put down to the GPU: where the GPU
+    was thought to set the pace, and where the host was."""
+    gpu_gap_limit: AboveZero
+    """A job that is slower than predicted by more than this factor is taken to be waiting."""
+
+
+class MemoryConstants(Stored):
+    context_mib: NotNegative
+    context_mib_per_sm: NotNegative
+    library_workspace_mib: NotNegative
+    reserve_share: NotNegative
+    """Of all that is allocated."""
+    workspace_share: NotNegative
+    """Of the largest tensor."""
+    sharing_margin: Share
+    """Even measured solo values do not add exactly: cuDNN picks other workspaces on a fuller card."""
+    communicator_mib: NotNegative
+    """No source measures NCCL's own buffers, so they count only towards the high end."""
+
+
+class SharingConstants(Stored):
+    partial_load_cost: Share
+    """What two jobs at full load cost each other shows in full only near that load; below it, this share."""
+    full_load_power: AboveZero
+    kernel_length_power: dict[Sharing, float]
+    """How much the longer kernels win. Under MPS a kernel waits for the one that holds the multiprocessors; a
+    time slice is taken away when it is up, so there the advantage is small."""
+
+
+class IntervalConstants(Stored):
+    extrapolation_factor: AboveZero
+    """How far past the largest model, or the longest pass, that was measured a job gets a warning."""
+    widening: AboveZero
+    """The factor on an interval's width where a job or a group is unlike anything measured."""
+    least_memory_share: Share
+    """The memory's low end is at least this share of its value."""
+    largest_slowdown: AboveZero
+    """A slowdown's interval grows with the formula's slowdown, up to this."""
+
+
+class Link(Stored):
+    gb_per_s: AboveZero
+    latency_ms: AboveZero
+    two_node_factor: AboveZero = 1
+    """On the transfer time with exactly two nodes, for which NCCL may pick another algorithm."""
+    measured: bool = True
+    """False where it was inferred from other links."""
+
+
+class SyncBand(Stored):
+    """A 90% interval, in logarithms: the links are this much faster or slower, and then the whole step."""
+
+    links: NotNegative
+    down: NotNegative
+    up: NotNegative
+
+
+class ParallelConstants(Stored):
+    """Fitted on multi-GPU measurements. `parallel.step.step_ms` has the formula."""
+
+    links: dict[str, Link]
+    straggling: AboveZero
+    overlap: AboveZero
+    overlap_order: AboveZero
+    late_factor: AboveZero
+    largest_job_gpus: int
+    measured_band: SyncBand
+    unmeasured_band: SyncBand
+    refit_deviations: AboveZero
+    """How many standard deviations a refitted curve's interval spans to each side."""
+
+
+class RefitConstants(Stored):
+    """For `/scale`, which refits a job's curve to its observations. All are in logarithms."""
+
+    priors: dict[str, AboveZero]
+    """Each parameter's standard deviation. That of `compute_time` is its least."""
+    compute_prior_per_width: NotNegative
+    """The prior on `compute_time` follows the predicted step's own interval, generously."""
+    unknown_link_factor: AboveZero
+    """How much wider a link's priors are where it is assumed or unmeasured."""
+    noise: AboveZero
+    """The scatter of a measured step."""
+    sync_noise: NotNegative
+    """Further scatter, times the share of the step that is spent synchronizing."""
+
+
+class Constants(Stored):
+    workload: WorkloadConstants
+    roofline: RooflineConstants
+    solo: SoloConstants
+    memory: MemoryConstants
+    sharing: SharingConstants
+    intervals: IntervalConstants
+    parallel: ParallelConstants
+    refit: RefitConstants

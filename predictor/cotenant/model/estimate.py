@@ -1,0 +1,74 @@
+"""The operator level: the network corrects each operator's roofline, and the site scales the sums."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.costs.amount import Floats
+from cotenant.graphs.graph import Axis
+from cotenant.model.arrays import Features
+from cotenant.model.features import context_features, graph_features
+from cotenant.model.memory import Footprint, SoloMemory, solo_memory
+from cotenant.model.networks import Network
+from cotenant.model.platform import Platform
+from cotenant.model.roofline import TERMS, Roofline
+from cotenant.model.solo import CorrectedTerms, SoloTimes, node_terms, solo_times
+from cotenant.model.workload import KERNELS, Work
+from cotenant.schemas.request import Job
+
+
+class CorrectedRoofline(NamedTuple):
+    """The network sees neither the batch size nor the site, so one of these serves them all."""
+
+    roofline: Roofline
+    sizes: Mapping[Axis, int]
+    factors: Floats
+    """On each node's terms."""
+    site_design: Floats
+    """For each node, how strongly each of a site's kernel parameters and learned ones acts on it."""
+    embeddings: Features
+
+
+class SoloEstimate(NamedTuple):
+    """A job alone, before its own measured values are looked at."""
+
+    times: SoloTimes
+    memory: SoloMemory
+    terms: CorrectedTerms
+    work: Work
+    kernels: float
+    optimizer_ms: float
+    """The part of the busy time that is the optimizer's update."""
+    embedding: Floats
+    unknown_operators: list[str]
+
+
+def correct(roofline: Roofline, sizes: Mapping[Axis, int], network: Network) -> CorrectedRoofline:
+    graph = graph_features(roofline.workload.topology, sizes)
+    corrections, embeddings = network(*graph, context_features(roofline, sizes))
+    factors = np.exp(corrections[:, : len(TERMS)], dtype=np.float64)
+    site_design = np.concatenate([roofline.site_design, corrections[:, len(TERMS) :]], axis=1)
+    return CorrectedRoofline(roofline, sizes, factors, site_design, embeddings)
+
+
+def estimate(corrected: CorrectedRoofline, job: Job, platform: Platform, timed_loader: bool) -> SoloEstimate:
+    roofline, sizes, factors, site_design, embeddings = corrected
+    work = roofline.workload.work(job, sizes)
+    is_optimizer = np.zeros(len(factors))
+    is_optimizer[-1] = 1
+    kernel_factor = np.exp(site_design @ platform.kernel_parameters)
+    nodes = node_terms(work.nodes * roofline.per_unit * factors, kernel_factor, is_optimizer)
+    terms = CorrectedTerms(*np.sum(nodes, axis=1).tolist())
+    busy = nodes.work_ms + nodes.latency_ms
+    footprint = Footprint(work.allocated_mib, work.largest_tensor_mib, platform.gpu.sm_count)
+    return SoloEstimate(
+        times=solo_times(terms, timed_loader, platform.parameters, platform.constants.solo),
+        memory=solo_memory(footprint, terms.reserve_mib, platform.parameters, platform.constants.memory),
+        terms=terms,
+        work=work._replace(nodes=np.empty(0)),  # estimates are cached, so they stay small
+        kernels=float(work.nodes[:, KERNELS].sum()),
+        optimizer_ms=float(busy[-1]),
+        embedding=busy @ embeddings / busy.sum(),
+        unknown_operators=roofline.workload.unknown_operators,
+    )

@@ -1,0 +1,185 @@
+"""What the networks are told, by name.
+
+A bundle lists the names that its networks take, and they get only those. So a feature may be added, but one
+that was released keeps its definition: a changed one needs a new name. None is a model's or a GPU's name.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cotenant.costs.amount import Floats
+from cotenant.costs.kinds import KINDS
+from cotenant.costs.precision import is_autocast
+from cotenant.graphs.graph import Axis
+from cotenant.model.arrays import Features, Indexes, Values
+from cotenant.model.roofline import COMPUTE, MEMORY, Roofline
+from cotenant.model.sites import SHARING_PARAMETERS
+from cotenant.model.topology import AMOUNTS, EDGE_TRAITS, GEOMETRY, NODE_FLAGS, VOLUMES, Topology
+from cotenant.schemas.gpu import GpuSpec, is_nvidia
+
+REFERENCE_BATCH = 32
+"""Operators are described at this batch, whatever the job's, so that no correction depends on the batch."""
+
+# Tensor cores and vector loads want channels in whole multiples, and work in tiles.
+_MULTIPLES = {"width": (2, 4, 8, 16, 32), "depth": (2, 4, 8, 16, 32)}
+_TILE = 64
+# Libraries switch kernels at such sizes.
+_THRESHOLDS = {
+    "rows": (2, 100, 500),
+    "width": (5, 9, 17, 33, 65),
+    "depth": (5, 33),
+    "window": (10, 26, 50),
+    "stride": (2,),
+}
+
+Amounts = Mapping[str, Floats]
+"""Each node's, by the names in `AMOUNTS`."""
+Feature = Callable[[Amounts], Values]
+
+
+def _scaled_volume(volume: Floats) -> Floats:
+    return (np.log2(volume) - 20) / 6
+
+
+def _each(name: str, amounts: Iterable[str], feature: Callable[[Floats], Values]) -> dict[str, Feature]:
+    def of(amount: str) -> Feature:
+        return lambda all_amounts: feature(all_amounts[amount])
+
+    return {name.format(amount): of(amount) for amount in amounts}
+
+
+def _each_size(
+    name: str, sizes: Mapping[str, Iterable[int]], test: Callable[[Floats, int], Values]
+) -> dict[str, Feature]:
+    def of(amount: str, size: int) -> Feature:
+        return lambda all_amounts: test(all_amounts[amount], size)
+
+    return {name.format(amount, size): of(amount, size) for amount in sizes for size in sizes[amount]}
+
+
+def _log_ratio(first: str, second: str) -> Feature:
+    return lambda amounts: (np.log2(amounts[first]) - np.log2(amounts[second])) / 4
+
+
+def _is_multiple(amount: Floats, size: int) -> Values:
+    return np.equal(amount % size, 0)
+
+
+_OF_AMOUNTS: dict[str, Feature] = {
+    **_each("log_{}", VOLUMES, _scaled_volume),
+    "log_flops_per_byte": _log_ratio("flops", "bytes"),
+    "log_inputs_per_output": _log_ratio("inputs", "outputs"),
+    **_each("log_{}", GEOMETRY, lambda size: np.log2(size) / 5),
+    **_each_size("{}_multiple_of_{}", _MULTIPLES, _is_multiple),
+    **_each("{}_tile_use", ("width", "depth"), lambda size: size / (np.ceil(size / _TILE) * _TILE)),
+    "rows_odd": lambda amounts: amounts["rows"] % 2,
+    **_each_size("{}_multiple_of_{}", {"window": (8,), "groups": (8,)}, _is_multiple),
+    **_each("{}_power_of_two", ("width", "depth", "groups"), lambda size: np.log2(size) % 1 == 0),
+    **_each_size("{}_at_least_{}", _THRESHOLDS, np.greater_equal),
+    "width_equals_depth": lambda amounts: np.equal(amounts["width"], amounts["depth"]),
+    "width_above_depth": lambda amounts: np.greater(amounts["width"], amounts["depth"]),
+}
+
+NODE_FEATURES = (*(f"kind_{kind}" for kind in KINDS), *NODE_FLAGS, *_OF_AMOUNTS)
+EDGE_FEATURES = (*EDGE_TRAITS, "log_elements")
+
+
+class GraphFeatures(NamedTuple):
+    """What the operator network is told about a graph at one size."""
+
+    nodes: Features
+    edge_index: Indexes
+    edges: Features
+
+
+def graph_features(topology: Topology, sizes: Mapping[Axis, int]) -> GraphFeatures:
+    amounts = dict(zip(AMOUNTS, topology.amounts(REFERENCE_BATCH, sizes), strict=True))
+    of_amounts = np.array([feature(amounts) for feature in _OF_AMOUNTS.values()], dtype=np.float32)
+    nodes = np.concatenate([topology.kinds_and_flags, of_amounts.T], axis=1)
+    carried = _scaled_volume(amounts["outputs"])[topology.producers, None]
+    edges = np.concatenate([topology.edge_traits, carried], axis=1, dtype=np.float32)
+    return GraphFeatures(nodes, topology.edge_index, edges)
+
+
+GPU_FEATURES = ("log_bandwidth", "log_sms", "log_flops_per_bandwidth", "log_l2_cache", "generation")
+
+
+def gpu_features(gpu: GpuSpec) -> list[float]:
+    """Clipped to the span of real cards, so that an unusual one is treated like the nearest of them."""
+    features = (
+        math.log2(gpu.memory_bandwidth_gb_per_s / 1000) / 2,
+        math.log2(gpu.sm_count / 80) / 2,
+        math.log2(gpu.fp32_tflops * 40 / gpu.memory_bandwidth_gb_per_s) / 2,
+        math.log2(max(gpu.l2_cache_mib or 12, 1) / 12) / 3,
+        (min(gpu.compute_capability or 8, 9) - 8) / 3,
+    )
+    return [min(1.5, max(-1.5, feature)) for feature in features]
+
+
+class _Context(NamedTuple):
+    """How a node runs on this card. Each is an array, or one value for all nodes."""
+
+    half: Values
+    log_matrix_speedup: Values
+    log_compute_per_memory_time: Values
+    eager_attention: Values
+    on_tensor_cores: Values
+    channels_last: Values
+    training: Values
+    autocast: Values
+    other_maker: Values
+
+
+CONTEXT_FEATURES = (*_Context._fields, *GPU_FEATURES)
+
+
+def context_features(roofline: Roofline, sizes: Mapping[Axis, int]) -> Features:
+    workload, gpu = roofline.workload, roofline.gpu
+    terms = workload.node_work(REFERENCE_BATCH, sizes) * roofline.per_unit + 1e-6
+    context = _Context(
+        half=workload.half,
+        log_matrix_speedup=np.log2(roofline.peak_tflops / gpu.fp32_tflops) / 2,
+        log_compute_per_memory_time=np.clip(np.log2(terms[:, COMPUTE] / terms[:, MEMORY]) / 3, -2, 2),
+        eager_attention=workload.is_kind("eager_attention"),
+        on_tensor_cores=roofline.peak_tflops > gpu.fp32_tflops,
+        channels_last=roofline.channels_last,
+        training=workload.mode.training,
+        autocast=is_autocast(workload.mode.precision),
+        other_maker=not is_nvidia(gpu),
+    )
+    features = np.empty((len(terms), len(CONTEXT_FEATURES)), dtype=np.float32)
+    for column, values in enumerate((*context, *gpu_features(gpu))):
+        features[:, column] = values
+    return features
+
+
+class Pressures(NamedTuple):
+    """What a job asks of a shared card. The job network makes its edges' features of these."""
+
+    busy: float
+    compute_load: float
+    bandwidth_load: float
+    log_kernel_ms: float
+    log_pass_ms: float
+    log_input_rate: float
+
+
+class JobTraits(NamedTuple):
+    log_host_share: float
+    log_measured_per_predicted: float
+    filling: float
+    log_weights_mib: float
+    mps: float
+
+
+EMBEDDING_FEATURES = tuple(f"embedding_{position}" for position in range(16))
+"""The operator network's own description of a graph."""
+PHYSICAL_FEATURES = (*Pressures._fields, *JobTraits._fields)
+JOB_FEATURES = (*PHYSICAL_FEATURES, *GPU_FEATURES, *EMBEDDING_FEATURES, *SHARING_PARAMETERS)
+
+
+def log_scaled(value: float, typical: float) -> float:
+    return min(2.0, max(-2.0, math.log(max(value, 1e-12) / typical) / 2))

@@ -1,0 +1,43 @@
+"""How wide a 90% interval is."""
+
+from typing import Literal
+
+from cotenant.model.constants import NotNegative, Stored
+from cotenant.schemas.gpu import GpuSpec, is_nvidia
+from cotenant.schemas.quantities import QUANTITIES
+
+SOLO_BANDS = tuple(quantity.name for quantity in QUANTITIES)
+SHARING_BANDS = ("slowdown", "slowdown_given_solo", "device_utilization")
+
+# In order of falling evidence. The last is an unmeasured GPU that is not NVIDIA's.
+Situation = Literal["known_site", "unknown_site", "unmeasured_gpu", "other_maker"]
+
+
+class Band(Stored):
+    """How far an interval goes below and above the value: constant + slope x a covariate.
+
+    band                 error                  covariate
+    step_time            log(measured / value)  the host's share of the step
+    memory               MiB                    the value
+    utilization          share, 0 to 1          the idle share
+    slowdown             log(measured / value)  log(the sharing formula's slowdown)
+    device_utilization   share, 0 to 1          none
+    """
+
+    low: tuple[NotNegative, NotNegative]
+    high: tuple[NotNegative, NotNegative]
+
+    def widths(self, covariate: float, widening: float = 1.0) -> tuple[float, float]:
+        """Down and up."""
+        low, high = self.low, self.high
+        return widening * (low[0] + low[1] * covariate), widening * (high[0] + high[1] * covariate)
+
+
+UNBOUNDED = Band(low=(1, 0), high=(1, 0))
+"""With no measurement of it, the device's utilization is bounded only by full overlap and by none."""
+
+
+def situation_of(gpu: GpuSpec, *, known_site: bool, measured_gpu: bool) -> Situation:
+    if known_site or measured_gpu:
+        return "known_site" if known_site else "unknown_site"
+    return "unmeasured_gpu" if is_nvidia(gpu) else "other_maker"

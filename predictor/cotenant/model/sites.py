@@ -1,0 +1,75 @@
+"""The few numbers that tell one cluster's host and software from another's.
+
+Each is the logarithm of a factor on the physics, so zero is neutral, and a bundle that lacks a parameter gets
+that. A bundle has one set for each site that it has seen, and one for the population, which callers without a
+site get.
+"""
+
+from pydantic import Field
+
+from cotenant.costs.kinds import LIBRARIES
+from cotenant.model.constants import AboveZero, Link, Stored
+from cotenant.model.intervals import Band
+from cotenant.schemas.interconnect import InterNodeLink, IntraNodeLink
+from cotenant.schemas.request import Sharing
+
+# Name: how far sites are expected to differ, which is the scale of the prior when a site is fitted.
+KERNEL_PARAMETERS = {
+    "all_kernels": 0.15,
+    **dict.fromkeys(LIBRARIES, 0.15),
+    "half_matrix_kernels": 0.15,
+    "channels_last_convolution": 0.15,
+    "channels_last_grouped_convolution": 0.25,
+    "channels_last_norm": 0.15,
+}
+# The operator network says how strongly each of these acts on each operator.
+LEARNED_PARAMETERS = {f"software_{position}": 0.3 for position in range(4)}
+STEP_PARAMETERS = {
+    "kernel_latency": 0.2,
+    "host": 0.5,
+    "optimizer_host": 0.7,
+    "step_overhead": 0.7,
+    "idle": 1.0,
+    "loader": 1.0,
+    "context": 0.5,
+    "allocator_reserve": 0.4,
+    "workspace": 0.7,
+}
+SOLO_PARAMETERS = KERNEL_PARAMETERS | LEARNED_PARAMETERS | STEP_PARAMETERS
+# The job network reads these. The first scales its correction, and is 0 on a card and mode whose sharing
+# nobody measured: what it learned on other cards did worse there than the formula alone.
+SHARING_PARAMETERS = ("correction_scale", *(f"sharing_{position}" for position in range(1, 8)))
+
+PARAMETERS = (*SOLO_PARAMETERS, *SHARING_PARAMETERS)
+
+
+class Evidence(Stored):
+    """What was measured."""
+
+    gpus: tuple[str, ...] = ()
+    quantities: tuple[str, ...] = ()
+    sharing: dict[Sharing, tuple[str, ...]] = Field(default_factory=dict)
+    """The GPUs on which each mode was measured."""
+    largest_group: int = 1
+    largest_weights_mib: float = 0
+    longest_pass_ms: float = 0
+
+
+class Site(Stored):
+    parameters: dict[str, float]
+    """Every one of `PARAMETERS`."""
+    evidence: Evidence
+    timed_loader: bool = False
+    """Whether every step time of this site included its input pipeline, so that its answers do too."""
+    bands: dict[str, Band] = Field(default_factory=dict)
+    """From this site's own held-out runs. Where one is absent, the bundle's applies."""
+
+
+class SiteLinks(Stored):
+    links: dict[str, Link]
+    """By the preset that the site's rows named, or that was assumed for them."""
+    intra_node: IntraNodeLink | None = None
+    """The preset that its rows named most often, for requests that name none."""
+    inter_node: InterNodeLink | None = None
+    straggling: AboveZero
+    largest_job_gpus: int
