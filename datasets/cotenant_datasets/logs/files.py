@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,8 @@ from cotenant_datasets.logs.traces import Trace, is_trace, read_trace
 
 # Inside some containers nvidia-smi reports about 1.8e13 MiB, and DCGM marks a gap with a huge number.
 LARGEST_MEMORY_MIB = 2**21
+# A log that was rotated while open starts with zero bytes, and one from a terminal has its colours.
+_NO_TEXT = re.compile(r"\0+|\ufeff|\x1b\[[\d;]*m")
 
 
 def read_log(
@@ -46,8 +49,7 @@ def _text_of(path: Path, encoding: str | None = None) -> str:
     if not path.is_file():
         raise InputError(f"The log {path} {'is not a file' if path.exists() else 'does not exist'}.")
     with open_text(path, encoding or encoding_of(path)) as file:
-        # A log that was rotated while open starts with zero bytes.
-        return file.read().replace("\0", "").replace("\ufeff", "").replace("\u00a0", " ")
+        return _NO_TEXT.sub("", file.read()).replace("\u00a0", " ")
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from cotenant.table.header import key
 from cotenant.table.io.text import as_text, unguard
 from cotenant.table.numbers import Marks, parse_number
 
-_EMPTY = (
+EMPTY = (
     "",
     "n/a",
     "n.a.",
@@ -35,6 +35,7 @@ _EMPTY = (
     "\u2013",
     "\u2014",
 )
+"""The ways to write "nothing", in lower case."""
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux"), False),
@@ -70,7 +71,7 @@ def clean_text(array: pa.Array, *, keep: tuple[str, ...] = ()) -> pa.Array:
         encoded = pc.dictionary_encode(text)
         composed = [unicodedata.normalize("NFC", cell) for cell in encoded.dictionary.to_pylist()]
         text = pa.array(composed, pa.string()).take(encoded.indices)
-    empty = pa.array([word for word in _EMPTY if word not in keep])
+    empty = pa.array([word for word in EMPTY if word not in keep])
     return pc.if_else(pc.is_in(pc.ascii_lower(text), empty), None, text)
 
 

@@ -10,6 +10,7 @@ from cotenant.gpus.catalog import Catalog
 from cotenant.schemas.base import parse
 from cotenant.schemas.jobs import gpu_count
 from cotenant.schemas.request import Device
+from cotenant.table.cells import EMPTY
 from cotenant.table.header import key
 from cotenant.table.io.opening import open_table
 from cotenant.table.numbers import find_marks, parse_number
@@ -57,7 +58,7 @@ class _StrictTable:
 
     def cell(self, row: Row, name: str) -> object:
         value = row.other.get(self.headings.get(name, ""))
-        return None if value == "" else value
+        return None if str(value).lower() in EMPTY else value
 
     def number(self, row: Row, name: str, *, whole: bool = False) -> float | None:
         if (value := self.cell(row, name)) is None:

@@ -110,6 +110,7 @@ def test_overlapping_jobs_become_a_run_for_each_stretch(run):
     [
         (lambda log: log.replace("\n", "\r\n"), "utf-16"),
         (lambda log: log.replace("2025/03/01", "1.03.2025"), "utf-8"),
+        (lambda log: "\x1b[1;32m" + log.replace("\n", "\x1b[0m\n", 1), "utf-8"),
         (lambda log: log.replace(", ", ";"), "utf-8-sig"),
         (lambda log: log.replace(" %", "").replace(" MiB,", ","), "utf-8"),
         (lambda log: "$ nvidia-smi --query-gpu=index,memory.used\n" + log + "\n" + HEADER, "utf-8"),

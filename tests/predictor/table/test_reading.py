@@ -49,7 +49,7 @@ def test_rows_of_a_run_need_not_be_adjacent(read):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", ";").replace(".", ",").replace("5200", "5.200").replace("1234", "1.234"),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        *(CLEAN.encode(name) for name in ("utf-16-be", "utf-16-le", "utf-32", "utf-32-be", "utf-32-le")),
         CLEAN.encode("utf-8-sig"),
         gzip.compress(CLEAN.encode()),
         CLEAN.replace("\n", "\r\n"),
@@ -77,7 +77,8 @@ def test_the_three_formats_agree(read, tmp_path):
     pq.write_table(table, tmp_path / "runs.parquet")
     assert read_runs(tmp_path / "runs.parquet").runs == runs
     assert read("".join(json.dumps(row) + "\n" for row in table.to_pylist())).runs == runs
-    assert read(json.dumps(table.to_pylist(), indent=2)).runs == runs
+    array = json.dumps(table.to_pylist(), indent=2)
+    assert read(array).runs == read(f"// exported\n```json\n{array}\n```\n").runs == runs
 
 
 def test_a_folder_of_parquet_takes_values_from_its_subfolders(tmp_path):
@@ -226,6 +227,7 @@ def test_cells_with_line_breaks_may_straddle_blocks(read, monkeypatch, block):
         ("gpu,model,batch_size,model\n", "both model"),
         (b"PK\x03\x04....", "spreadsheet"),
         (b"PAR1....", "as Parquet"),
+        (f"Zürich\n{CLEAN}".encode() + "# Zürich\n".encode("cp1252"), "mixes UTF-8"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged"),
     ],
 )
@@ -252,3 +254,51 @@ def test_a_slip_in_the_site_does_not_split_a_run_silently(read):
     assert len(read(header + "Zo\u00eb,1,t4,m,1\nZoe\u0308,1,t4,m,1\n").runs) == 1
     assert "two sites" in read(header + "lab,1,t4,m,1\nLAB,1,t4,m,1\n").notices[0]
     assert "some without" in read(header + "lab,1,t4,m,1\n,1,t4,m,1\n").notices[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("before", [0, 2**16 - 34, 2**18])
+def test_the_encoding_shows_wherever_the_first_accent_lies(read, encoding, before):
+    note = "x" * before + "é"
+    (run,) = read(f"gpu,model,batch_size,note\nt4,m,1,{note}".encode(encoding)).runs
+    assert run.rows[0].other == {"note": note}
+
+
+def test_an_encoding_can_be_named(read):
+    content = "site,gpu,model,batch_size\nŁódź,t4,m,1\n".encode("cp1250")
+    assert read(content, encoding="cp1250").runs[0].site == "Łódź"
+    with pytest.raises(InputError, match=r"is not utf-8 text at .*xa3.*--encoding"):
+        read(content, encoding="utf-8")
+    for name in ("klingon", "base64"):
+        with pytest.raises(InputError, match="is no encoding"):
+            read(content, encoding=name)
+
+
+def test_a_subfolder_gives_text_and_only_what_the_file_lacks(tmp_path):
+    folder = tmp_path / "run_id=007" / "gpu=l4" / "site=__HIVE_DEFAULT_PARTITION__"
+    folder.mkdir(parents=True)
+    pq.write_table(pa.table({"gpu": ["t4"], "model": ["m"], "batch_size": [1]}), folder / "a.parquet")
+    (run,) = read_runs(tmp_path).runs
+    assert (run.run_id, run.gpu, run.site) == ("007", "t4", None)
+
+
+def test_an_open_quote_in_the_last_column_swallows_no_row(read):
+    reading = read('gpu,model,batch_size,note\nt4,m,1,"a\nt4,m,2,b\nt4,m,3,"c"\n')
+    assert [run.rows[0].other["note"] for run in reading.runs] == ["b", "c"]
+    assert places(reading) == [(2, None)]
+
+
+@pytest.mark.parametrize(("phase", "step_time_ms"), [("inference", 10), ("training", 40)])
+def test_only_training_accumulates(read, phase, step_time_ms):
+    (run,) = read(f"gpu,model,batch_size,accumulation_steps,phase,samples_per_s\nt4,m,8,4,{phase},800\n").runs
+    assert run.rows[0].step_time_ms == step_time_ms
+
+
+def test_a_run_that_is_too_large_is_left_out_alone(read):
+    reading = read("run_id,gpu,model,batch_size\n" + "a,t4,m,1\n" * 65 + "b,t4,m,1\n" * 64)
+    assert [run.run_id for run in reading.runs] == ["b"]
+    assert places(reading) == [(row, "run_id") for row in range(2, 67)]
+
+
+def test_a_card_may_have_a_no_break_space(read):
+    assert read("gpu,model,batch_size\nTesla\u00a0T4,m,1\n", catalog=Catalog()).runs[0].gpu == "t4"

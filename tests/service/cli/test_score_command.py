@@ -145,3 +145,10 @@ def test_all_pairs_with_a_heat_map(score, tmp_path):
     ]
     picture = (tmp_path / "map.svg").read_text()
     assert "&lt;b&gt;" in picture and f"{float(rows[2]['predicted_slowdown']):.2f}" in picture
+
+
+def test_an_encoding_can_be_named(cli, tmp_path):
+    table, out = tmp_path / "in.csv", tmp_path / "out.parquet"
+    table.write_bytes("gpu,model,batch_size,team\nt4,resnet18,8,Москва\n".encode("cp1251"))
+    assert cli("score", table, "--out", out, "--encoding", "cp1251").status == 0
+    assert rows_of(out)[0]["team"] == "Москва"

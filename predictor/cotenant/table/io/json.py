@@ -108,11 +108,16 @@ class JsonFile:
 
 def is_json(head: str) -> bool:
     """Whether a file that starts so is JSON, perhaps under titles."""
-    return bool(re.match(r"[\s\ufeff]*(\{|\[\s*[{\]])", head) or re.search(r'^\{"', head, re.MULTILINE))
+    return bool(re.match(r"\s*(\{|\[\s*[{\]])", _uncommented(head)) or re.search(r'^\{"', head, re.MULTILINE))
 
 
 def _is_array(head: str) -> bool:
-    return bool(re.match(r"[\s\ufeff]*\[", head))
+    return _uncommented(head).lstrip().startswith("[")
+
+
+def _uncommented(text: str) -> str:
+    """Comment lines become blank, so that a message has the right line number."""
+    return re.sub(f"(?m)^[ \t]*(?:{'|'.join(COMMENTS)}).*", "", text.lstrip("\ufeff"))
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[tuple[list[int], list[dict[str, Any]], dict[int, str]]]:
@@ -136,7 +141,7 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any] | str
         file.seek(0)
         if is_array:
             try:
-                items = from_json(file.read().lstrip("\ufeff"))
+                items = from_json(_uncommented(file.read()))
             except ValueError as error:
                 raise InputError(f"{path} is not valid JSON: {error}.") from None
             yield from ((number, _as_row(item)) for number, item in enumerate(items, 1))
