@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TextIO
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,6 +40,8 @@ def _unzipped(path: Path) -> Iterator[IO[bytes]]:
 
 def encoding_of(path: Path) -> str:
     """A table may be plain ASCII for a gigabyte, so the sample begins with the first block that is not."""
+    import chardet  # slow to load, and Parquet has no use for it
+
     with _unzipped(path) as file:
         blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
         first = next(blocks, b"")
