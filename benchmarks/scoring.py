@@ -20,8 +20,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from cotenant import Job, Predictor
-from cotenant.model import profile
+from cotenant.bundle.format import JOB_NETWORK
 from cotenant.model.groups import complete_graphs
+from cotenant.model.networks import JOB_INPUTS, OnnxNetwork
+from cotenant.model.profile import features_of
 from cotenant.predictor import engine_of
 
 GPU = "a100-sxm4-40gb"
@@ -90,11 +92,12 @@ def network_alone(predictor: Predictor, rows: int) -> Cost:
     engine = engine_of(predictor)
     platform = engine.platform(GPU, "time_slice", None)
     features = np.array(
-        [engine.profile(Job(**job), platform).values[profile.FEATURES] for job in JOBS], np.float32
+        [features_of(engine.profile(Job(**job), platform).values) for job in JOBS], np.float32
     )
     jobs = features[np.random.default_rng(0).integers(len(JOBS), size=2 * PAIRS_AT_ONCE)]
     edges = complete_graphs(PAIRS_AT_ONCE, 2)
-    return timed(lambda: [engine.job_network(jobs, edges) for _ in range(rows // len(jobs))])
+    network = OnnxNetwork(engine.bundle.files[JOB_NETWORK], JOB_INPUTS)
+    return timed(lambda: [network(jobs, edges) for _ in range(rows // len(jobs))])
 
 
 def predict_in_a_loop(predictor: Predictor, rows: int) -> Cost:

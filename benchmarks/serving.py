@@ -22,7 +22,11 @@ import psutil
 from servers import cotenant_server, empty_server
 
 from cotenant import Job, Predictor
-from cotenant.model.estimator import Preparer
+from cotenant.bundle.format import OPERATOR_NETWORK
+from cotenant.costs.step import Mode
+from cotenant.model.features import context_features, graph_features
+from cotenant.model.networks import OPERATOR_INPUTS, OnnxNetwork
+from cotenant.model.roofline import Roofline
 from cotenant.predictor import engine_of
 
 REQUEST = {
@@ -147,7 +151,15 @@ def _new_jobs(model, way):
     base = {"model": model, "batch_size": 32}
     predictor.predict({"gpu": GPUS[0], "jobs": [base]})
     graph = engine.models.graph(model)
-    inputs = Preparer().prepare(graph, Job(**base), engine.catalog.resolve(GPUS[0])).network_input()
+    workload = engine.models.workload(graph, Mode(), engine.constants.workload)
+    roofline = Roofline(
+        workload, engine.catalog.resolve(GPUS[0]), engine.constants.roofline, channels_last=False
+    )
+    inputs = (
+        *graph_features(workload.topology, graph.default_sizes),
+        context_features(roofline, graph.default_sizes),
+    )
+    network = OnnxNetwork(engine.bundle.files[OPERATOR_NETWORK], OPERATOR_INPUTS)
     ((axis, size),) = graph.default_sizes.items()
     kinds = {
         "batch size": [(GPUS[0], base | {"batch_size": 33 + n}) for n in range(12)],
@@ -158,7 +170,7 @@ def _new_jobs(model, way):
     for kind, jobs in kinds.items():
         for gpu, job in jobs:
             platform = engine.platform(gpu, "time_slice", None)
-            bare_s = _seconds(engine.operator_network, *inputs)
+            bare_s = _seconds(network, *inputs)
             if way == "profile":
                 took_s = _seconds(engine.profile, Job(**job), platform)
             else:

@@ -20,7 +20,8 @@ import psutil
 from servers import cotenant_server
 
 from cotenant import Predictor
-from cotenant.bundle.folder import CALIBRATION, JOB_NETWORK, assemble, read_bundle, write_bundle
+from cotenant.bundle.folder import read_bundle, write_bundle
+from cotenant.bundle.format import CALIBRATION, JOB_NETWORK, assemble
 
 CONNECTIONS = 8
 CACHE_SIZE = 512

@@ -59,7 +59,8 @@ spec:
               exec: {command: [sleep, "5"]}
           resources:
             requests: {cpu: "1", memory: 512Mi}
-            limits: {memory: 2Gi}
+            # Reading an ONNX upload takes about twice the file's size, and two are read at a time.
+            limits: {memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -66,8 +66,8 @@ class Entry:
         return InputError(f"{self.row.origin}: {message}")
 
 
-def read_job_list(path: Path, notices: list[str]) -> list[Entry]:
-    reading = read_runs(path, defaults={"gpu": UNSTATED})
+def read_job_list(path: Path, notices: list[str], encoding: str | None = None) -> list[Entry]:
+    reading = read_runs(path, defaults={"gpu": UNSTATED}, encoding=encoding)
     if reading.problems:
         raise InputError("\n".join(map(str, reading.problems[:20])))
     if not reading.runs:

@@ -35,13 +35,14 @@ def join_logs(
     columns: str | None = None,
     timezone: str | None = None,
     skip_s: float = 0,
+    encoding: str | None = None,
 ) -> Joined:
     joined, clock = Joined(), Clock(timezone)
     notices = joined.notices
-    entries = read_job_list(jobs, notices)
+    entries = read_job_list(jobs, notices, encoding)
     samples: list[Sample] = []
     for log in dict.fromkeys(logs):
-        content = read_log(log, columns=columns, notices=notices)
+        content = read_log(log, columns=columns, notices=notices, encoding=encoding)
         if isinstance(content, Trace):
             _owner(content, log, entries).trace = content
         else:

@@ -45,8 +45,8 @@ class ProfilingPlan:
     notices: list[str]
 
 
-def read_plan(path: Path) -> ProfilingPlan:
-    reading = read_runs(path, defaults={"gpu": "any"})
+def read_plan(path: Path, encoding: str | None = None) -> ProfilingPlan:
+    reading = read_runs(path, defaults={"gpu": "any"}, encoding=encoding)
     if reading.problems:
         raise InputError("\n".join(map(str, reading.problems[:20])))
     if not reading.runs:

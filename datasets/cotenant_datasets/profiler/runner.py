@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotenant.recording.monitor import Monitor, Usage, usage_in
 from cotenant.table.runs import Row, Run
-from cotenant_datasets.profiler.bench import IDLE_UTILIZATION_PCT, Idle, ProfiledDevice
+from cotenant_datasets.profiler.device import IDLE_UTILIZATION_PCT, Idle, ProfiledDevice
 from cotenant_datasets.profiler.plan import PlannedJob
 from cotenant_datasets.profiler.processes import Message, RunFailedError, Workers
 
@@ -36,12 +36,12 @@ class _Progress:
         return bool(enough_steps and self.last["at_s"] - self.first["at_s"] >= seconds)
 
 
-def measure(jobs: list[PlannedJob], bench: ProfiledDevice, timing: Timing, table: Path) -> Run:
+def measure(jobs: list[PlannedJob], profiled: ProfiledDevice, timing: Timing, table: Path) -> Run:
     """Raises `RunFailedError` for every failure except running out of memory, which is a result."""
-    idle = bench.wait_until_idle()
+    idle = profiled.wait_until_idle()
     orders = [
         {
-            "device": bench.device,
+            "device": profiled.device,
             "job": job.job.model_dump(mode="json"),
             "inputs": job.inputs,
             "table": str(table),
@@ -50,15 +50,15 @@ def measure(jobs: list[PlannedJob], bench: ProfiledDevice, timing: Timing, table
     ]
     progress = [_Progress() for _ in jobs]
     timeout_s = timing.warmup_s + timing.measure_s + timing.timeout_s
-    begun_s, monitor, span_s = time.monotonic(), Monitor(bench.read_card), None
+    begun_s, monitor, span_s = time.monotonic(), Monitor(profiled.read_card), None
     try:
-        with Workers(orders, environment=bench.environment(), timeout_s=timeout_s) as workers:
+        with Workers(orders, environment=profiled.environment(), timeout_s=timeout_s) as workers:
             pids = workers.pids
             span_s = _conduct(workers, progress, timing)
     finally:
         readings = monitor.stop()
     usage = usage_in(readings, [span_s or (begun_s, time.monotonic())])
-    if usage.process_count > idle.process_count + len(jobs) and not bench.allow_busy:
+    if usage.process_count > idle.process_count + len(jobs) and not profiled.allow_busy:
         raise RunFailedError("Another process came onto the card during the run.")
     ids = [job.job.id for job in jobs]
     rows = [
@@ -74,7 +74,7 @@ def measure(jobs: list[PlannedJob], bench: ProfiledDevice, timing: Timing, table
         )
         for job, seen in zip(jobs, progress, strict=True)
     ]
-    run = Run(bench.gpu, tuple(rows), sharing=bench.sharing, background=idle.background)
+    run = Run(profiled.gpu, tuple(rows), sharing=profiled.sharing, background=idle.background)
     run = replace(run, device_memory_mib=usage.memory_mib)
     if span_s is None:
         return replace(run, status="oom")

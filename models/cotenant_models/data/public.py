@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rich.progress import Progress
 
+from cotenant.collector import collector_paused
 from cotenant.engine.models import Models
 from cotenant.gpus.catalog import Catalog
-from cotenant.graphs.collector import collector_paused
 from cotenant.graphs.graph import Graph
 from cotenant.model.constants import Constants
 from cotenant.schemas.gpu import is_nvidia

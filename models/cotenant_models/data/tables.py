@@ -22,12 +22,14 @@ class MeasuredRuns:
     notices: list[str]
 
 
-def read_measured(tables: Sequence[Path], engine: Engine, *, site: str | None = None) -> MeasuredRuns:
+def read_measured(
+    tables: Sequence[Path], engine: Engine, *, site: str | None = None, encoding: str | None = None
+) -> MeasuredRuns:
     """`site` is for the rows that name none."""
     for position, table in enumerate(tables):
         if table.exists() and any(other.samefile(table) for other in tables[:position] if other.exists()):
             raise InputError(f"{table} is given twice.")
-    reading = read_runs(tables, catalog=engine.catalog)
+    reading = read_runs(tables, catalog=engine.catalog, encoding=encoding)
     measured = MeasuredRuns([], [str(problem) for problem in reading.problems], reading.notices)
     idle: dict[str, list[Run]] = {}
     for run in reading.runs:

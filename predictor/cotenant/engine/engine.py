@@ -5,8 +5,6 @@ level's results and the solo profiles that the job level reads.
 """
 
 from collections.abc import Hashable
-from types import SimpleNamespace
-from typing import Any
 
 from cotenant.bundle.format import Bundle
 from cotenant.costs.amount import Floats
@@ -20,6 +18,7 @@ from cotenant.graphs.graph import Graph
 from cotenant.graphs.sizes import resolve_sizes
 from cotenant.model.calibration import Calibration
 from cotenant.model.estimate import CorrectedRoofline, SoloEstimate, correct, estimate
+from cotenant.model.features import graph_features
 from cotenant.model.groups import Groups, predict_groups
 from cotenant.model.networks import Networks
 from cotenant.model.parallel.job import DataParallel
@@ -34,8 +33,8 @@ from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Job, Sharing
 
 DEFAULT_CACHE_SIZE = 16384
-# The network's outputs have a row for each operator, so one counts as this many estimates.
-_OUTPUTS_SIZE, _CACHED_OUTPUTS = 16, 1024
+# Features, rooflines and the network's outputs have a row for each operator. One counts as many estimates.
+_ARRAYS_SIZE, _CACHED_ARRAYS = 16, 2048
 # Measured solo values and the loader's ceiling only finish an estimate, so jobs that differ in them share it.
 _estimate_key = job_key(without={*NOT_THE_WORK, "loader_samples_per_s", "placement"})
 
@@ -53,8 +52,8 @@ class Engine:
         self.networks, self.calibration, self.constants = networks, calibration, calibration.constants
         self.models, self.catalog, self.cache_size = models, catalog, cache_size
         self._operator_level = least_recently_used(
-            cache_size + _OUTPUTS_SIZE * _CACHED_OUTPUTS,
-            lambda entry: _OUTPUTS_SIZE if isinstance(entry, CorrectedRoofline) else 1,
+            cache_size + _ARRAYS_SIZE * _CACHED_ARRAYS,
+            lambda entry: 1 if isinstance(entry, SoloEstimate | Platform) else _ARRAYS_SIZE,
         )
         self._profiles = least_recently_used(cache_size)
 
@@ -86,10 +85,6 @@ class Engine:
             )
 
         return self._profiles(self._profile_key(job, platform, interconnect, timed_loader), compute)
-
-    def placed(self, job: Job, platform: Platform, interconnect: Interconnect | None) -> Any:
-        profile = self.profile(job, platform, interconnect=interconnect)
-        return SimpleNamespace(profile=profile, **profile._asdict())
 
     def has_profile(self, job: Job, platform: Platform, interconnect: Interconnect | None) -> bool:
         """Whether `profile` has nothing to compute, and so no graph to load."""
@@ -148,14 +143,19 @@ class Engine:
 
     def _corrected(self, graph: Graph, job: Job, gpu: GpuSpec) -> CorrectedRoofline:
         mode, sizes = Mode.of(job), resolve_sizes(graph, seq_len=job.seq_len, image_size=job.image_size)
+        cache, constants, at = self._operator_level, self.constants, tuple(sizes.values())
 
         def compute() -> CorrectedRoofline:
-            workload = self.models.workload(graph, mode, self.constants.workload)
-            roofline = Roofline(workload, gpu, self.constants.roofline, channels_last=job.channels_last)
-            return correct(roofline, sizes, self.networks.operator)
+            workload = self.models.workload(graph, mode, constants.workload)
+            topology = workload.topology
+            features = cache((topology, at), lambda: graph_features(topology, sizes))
+            roofline = cache(
+                (workload, gpu, job.channels_last),
+                lambda: Roofline(workload, gpu, constants.roofline, channels_last=job.channels_last),
+            )
+            return correct(roofline, sizes, features, self.networks.operator)
 
-        key = (self.models.identity(job.model), mode, gpu, job.channels_last, tuple(sizes.values()))
-        return self._operator_level(key, compute)
+        return cache((self.models.identity(job.model), mode, gpu, job.channels_last, at), compute)
 
 
 class BundleEngine(Engine):

@@ -1,17 +1,26 @@
 """A reply's plain values as pydantic models, without checking what was just computed.
 
-Validating a prediction costs more than making it, and `model_construct` is slower still.
+This sets pydantic's private slots. `model_validate` makes a batch about 13% slower and a single prediction
+10%, and `model_construct` is slower still.
 """
 
-import gc
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from pydantic import BaseModel
 
+from cotenant.collector import collector_paused
 from cotenant.engine.replies import Document
 from cotenant.schemas.batch import BatchPrediction, Refusal
-from cotenant.schemas.reply import Estimate, JobPrediction, Prediction, PredictionWarning
+from cotenant.schemas.reply import (
+    DEVICE_ESTIMATES,
+    JOB_ESTIMATES,
+    PLACED_ESTIMATES,
+    Estimate,
+    JobPrediction,
+    Prediction,
+    PredictionWarning,
+)
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -36,20 +45,14 @@ def _constructor(model: type[ModelT]) -> Callable[[Document], ModelT]:
     return construct
 
 
-def _estimates_of(model: type[BaseModel]) -> list[str]:
-    return [
-        name for name, field in model.model_fields.items() if field.annotation in (Estimate, Estimate | None)
-    ]
-
-
 _estimate, _job = _constructor(Estimate), _constructor(JobPrediction)
 _warning, _prediction = _constructor(PredictionWarning), _constructor(Prediction)
-_OF_A_JOB, _OF_THE_DEVICE = _estimates_of(JobPrediction), _estimates_of(Prediction)
+_OF_A_JOB = (*JOB_ESTIMATES, *PLACED_ESTIMATES)
 
 
 def as_prediction(reply: Document) -> Prediction:
     """The document is used up: it becomes the model's own storage."""
-    for name in _OF_THE_DEVICE:
+    for name in DEVICE_ESTIMATES:
         reply[name] = _estimate(reply[name])
     for job in reply["jobs"]:
         for name in _OF_A_JOB:
@@ -60,16 +63,9 @@ def as_prediction(reply: Document) -> Prediction:
     return _prediction(reply)
 
 
+@collector_paused()
 def as_batch(parts: Iterable[list[Document]]) -> BatchPrediction:
-    # So many new objects would have the collector walk the caller's whole heap, which doubles the time. They
-    # hold no cycles, so it has nothing to find.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        results = [
-            Refusal(**each) if "detail" in each else as_prediction(each) for part in parts for each in part
-        ]
-    finally:
-        if was_collecting:
-            gc.enable()
+    results = [
+        Refusal(**each) if "detail" in each else as_prediction(each) for part in parts for each in part
+    ]
     return BatchPrediction.model_construct(results=results)

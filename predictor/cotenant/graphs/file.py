@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cotenant.collector import collector_paused
 from cotenant.errors import InputError, quoted
 from cotenant.files import write_atomically
 from cotenant.graphs import limits
-from cotenant.graphs.collector import collector_paused
 from cotenant.graphs.graph import Dim, Graph, Node, SizeRange, Tensor
 from cotenant.graphs.unpacking import Content, gunzipped, opened
 from cotenant.graphs.validation import check_graph, refuse

@@ -8,7 +8,7 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.graphs.graph import Axis
 from cotenant.model.arrays import Features
-from cotenant.model.features import context_features, graph_features
+from cotenant.model.features import GraphFeatures, context_features
 from cotenant.model.memory import Footprint, SoloMemory, solo_memory
 from cotenant.model.networks import Network
 from cotenant.model.platform import Platform
@@ -44,8 +44,9 @@ class SoloEstimate(NamedTuple):
     unknown_operators: list[str]
 
 
-def correct(roofline: Roofline, sizes: Mapping[Axis, int], network: Network) -> CorrectedRoofline:
-    graph = graph_features(roofline.workload.topology, sizes)
+def correct(
+    roofline: Roofline, sizes: Mapping[Axis, int], graph: GraphFeatures, network: Network
+) -> CorrectedRoofline:
     corrections, embeddings = network(*graph, context_features(roofline, sizes))
     factors = np.exp(corrections[:, : len(TERMS)], dtype=np.float64)
     site_design = np.concatenate([roofline.site_design, corrections[:, len(TERMS) :]], axis=1)
@@ -59,7 +60,7 @@ def estimate(corrected: CorrectedRoofline, job: Job, platform: Platform, timed_l
     is_optimizer[-1] = 1
     kernel_factor = np.exp(site_design @ platform.kernel_parameters)
     nodes = node_terms(work.nodes * roofline.per_unit * factors, kernel_factor, is_optimizer)
-    terms = CorrectedTerms(*np.sum(nodes, axis=1).tolist())
+    terms = CorrectedTerms(*np.add.reduce(nodes, axis=1).tolist())
     busy = nodes.work_ms + nodes.latency_ms
     footprint = Footprint(work.allocated_mib, work.largest_tensor_mib, platform.gpu.sm_count)
     return SoloEstimate(

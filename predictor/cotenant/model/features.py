@@ -5,7 +5,7 @@ that was released keeps its definition: a changed one needs a new name. None is 
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,55 +35,68 @@ _THRESHOLDS = {
     "stride": (2,),
 }
 
-Amounts = Mapping[str, Floats]
-"""Each node's, by the names in `AMOUNTS`."""
-Feature = Callable[[Amounts], Values]
+
+class _Block(NamedTuple):
+    """Features that are computed together, from [AMOUNTS, nodes] to [names, nodes]."""
+
+    names: list[str]
+    compute: Callable[[Floats], Values]
+
+
+def _rows(amounts: Iterable[str]) -> Indexes:
+    return np.array([AMOUNTS.index(amount) for amount in amounts])
+
+
+def _each(name: str, amounts: Sequence[str], feature: Callable[[Floats], Values]) -> _Block:
+    rows = _rows(amounts)
+    return _Block([name.format(amount) for amount in amounts], lambda values: feature(values[rows]))
+
+
+def _each_size(
+    name: str, sizes: Mapping[str, Sequence[int]], test: Callable[[Floats, Values], Values]
+) -> _Block:
+    pairs = [(amount, size) for amount in sizes for size in sizes[amount]]
+    rows, column = _rows(amount for amount, _ in pairs), np.array([[size] for _, size in pairs])
+    return _Block([name.format(*pair) for pair in pairs], lambda values: test(values[rows], column))
+
+
+def _of_two(name: str, first: str, second: str, feature: Callable[[Floats, Floats], Values]) -> _Block:
+    one, other = _rows((first, second))
+    return _Block([name], lambda values: feature(values[one], values[other])[None])
 
 
 def _scaled_volume(volume: Floats) -> Floats:
     return (np.log2(volume) - 20) / 6
 
 
-def _each(name: str, amounts: Iterable[str], feature: Callable[[Floats], Values]) -> dict[str, Feature]:
-    def of(amount: str) -> Feature:
-        return lambda all_amounts: feature(all_amounts[amount])
-
-    return {name.format(amount): of(amount) for amount in amounts}
+def _log_ratio(first: Floats, second: Floats) -> Floats:
+    return (np.log2(first) - np.log2(second)) / 4
 
 
-def _each_size(
-    name: str, sizes: Mapping[str, Iterable[int]], test: Callable[[Floats, int], Values]
-) -> dict[str, Feature]:
-    def of(amount: str, size: int) -> Feature:
-        return lambda all_amounts: test(all_amounts[amount], size)
-
-    return {name.format(amount, size): of(amount, size) for amount in sizes for size in sizes[amount]}
+def _is_multiple(amount: Floats, size: Values) -> Values:
+    return amount % size == 0
 
 
-def _log_ratio(first: str, second: str) -> Feature:
-    return lambda amounts: (np.log2(amounts[first]) - np.log2(amounts[second])) / 4
+_BLOCKS = (
+    _each("log_{}", VOLUMES, _scaled_volume),
+    _of_two("log_flops_per_byte", "flops", "bytes", _log_ratio),
+    _of_two("log_inputs_per_output", "inputs", "outputs", _log_ratio),
+    _each("log_{}", GEOMETRY, lambda size: np.log2(size) / 5),
+    _each_size("{}_multiple_of_{}", _MULTIPLES, _is_multiple),
+    _each("{}_tile_use", ("width", "depth"), lambda size: size / (np.ceil(size / _TILE) * _TILE)),
+    _each("{}_odd", ("rows",), lambda size: size % 2),
+    _each_size("{}_multiple_of_{}", {"window": (8,), "groups": (8,)}, _is_multiple),
+    _each("{}_power_of_two", ("width", "depth", "groups"), lambda size: np.log2(size) % 1 == 0),
+    _each_size("{}_at_least_{}", _THRESHOLDS, np.greater_equal),
+    _of_two("width_equals_depth", "width", "depth", np.equal),
+    _of_two("width_above_depth", "width", "depth", np.greater),
+)
 
-
-def _is_multiple(amount: Floats, size: int) -> Values:
-    return np.equal(amount % size, 0)
-
-
-_OF_AMOUNTS: dict[str, Feature] = {
-    **_each("log_{}", VOLUMES, _scaled_volume),
-    "log_flops_per_byte": _log_ratio("flops", "bytes"),
-    "log_inputs_per_output": _log_ratio("inputs", "outputs"),
-    **_each("log_{}", GEOMETRY, lambda size: np.log2(size) / 5),
-    **_each_size("{}_multiple_of_{}", _MULTIPLES, _is_multiple),
-    **_each("{}_tile_use", ("width", "depth"), lambda size: size / (np.ceil(size / _TILE) * _TILE)),
-    "rows_odd": lambda amounts: amounts["rows"] % 2,
-    **_each_size("{}_multiple_of_{}", {"window": (8,), "groups": (8,)}, _is_multiple),
-    **_each("{}_power_of_two", ("width", "depth", "groups"), lambda size: np.log2(size) % 1 == 0),
-    **_each_size("{}_at_least_{}", _THRESHOLDS, np.greater_equal),
-    "width_equals_depth": lambda amounts: np.equal(amounts["width"], amounts["depth"]),
-    "width_above_depth": lambda amounts: np.greater(amounts["width"], amounts["depth"]),
-}
-
-NODE_FEATURES = (*(f"kind_{kind}" for kind in KINDS), *NODE_FLAGS, *_OF_AMOUNTS)
+NODE_FEATURES = (
+    *(f"kind_{kind}" for kind in KINDS),
+    *NODE_FLAGS,
+    *(name for block in _BLOCKS for name in block.names),
+)
 EDGE_FEATURES = (*EDGE_TRAITS, "log_elements")
 
 
@@ -96,10 +109,10 @@ class GraphFeatures(NamedTuple):
 
 
 def graph_features(topology: Topology, sizes: Mapping[Axis, int]) -> GraphFeatures:
-    amounts = dict(zip(AMOUNTS, topology.amounts(REFERENCE_BATCH, sizes), strict=True))
-    of_amounts = np.array([feature(amounts) for feature in _OF_AMOUNTS.values()], dtype=np.float32)
-    nodes = np.concatenate([topology.kinds_and_flags, of_amounts.T], axis=1)
-    carried = _scaled_volume(amounts["outputs"])[topology.producers, None]
+    amounts = topology.amounts(REFERENCE_BATCH, sizes)
+    computed = np.concatenate([block.compute(amounts) for block in _BLOCKS], dtype=np.float32)
+    nodes = np.concatenate([topology.kinds_and_flags, computed.T], axis=1)
+    carried = _scaled_volume(amounts[AMOUNTS.index("outputs"), topology.producers, None])
     edges = np.concatenate([topology.edge_traits, carried], axis=1, dtype=np.float32)
     return GraphFeatures(nodes, topology.edge_index, edges)
 

@@ -7,6 +7,7 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.model.arrays import Features, Indexes
 from cotenant.model.constants import Constants, IntervalConstants
+from cotenant.model.features import JOB_FEATURES
 from cotenant.model.memory import device_memory, fits
 from cotenant.model.networks import Network
 from cotenant.model.profile import Figures, features_of, figures_of
@@ -16,6 +17,7 @@ from cotenant.model.sharing import corrected_idle_share, idle_share, shared_slow
 EDGES_PER_RUN = 1024
 _OUTWARDS = np.array([-1.0, 1.0])[:, None, None]
 _ENDS_SWAPPED = np.array([0, 2, 1])
+_CORRECTION_SCALE = JOB_FEATURES.index("correction_scale")
 
 
 class Groups(NamedTuple):
@@ -76,20 +78,16 @@ def predict_groups(
 
     slowdown = np.ones((3, groups, jobs))
     if jobs == 1 and background is None:
-        width = np.zeros((2, groups, 1))
+        step, width = solo.step_time_ms, np.zeros((2, groups, 1))
     else:
         slowdown[0] = formula = formula_slowdowns(solo, load, constants)
         if jobs > 1:
-            factors = np.exp(corrections(network, profiles).astype(np.float64))
+            factors = _factors(network, profiles)
             np.maximum(formula * factors[:, :, 0], 1.0, out=slowdown[0])
             idle = np.maximum(corrected_idle_share(idle, _total(factors[:, :, 1]) / jobs), 0.0)
         width = _slowdown_width(solo, formula, None if background is None else load, constants.intervals)
         np.maximum(slowdown[0] * np.exp(width * _OUTWARDS), 1.0, out=slowdown[1:])
-
-    step = solo.step_time_ms * slowdown
-    # The errors of the solo time and of the slowdown are taken to be independent.
-    step[1:] = step[0] * np.exp(np.hypot(solo.step_width, width) * _OUTWARDS)
-    np.minimum(np.maximum(step[1], solo.step_time_ms[1]), step[0], out=step[1])
+        step = _shared_step(solo, slowdown, width)
     samples_per_s = 1000 * solo.samples_per_step / step.take(_ENDS_SWAPPED, axis=0)
 
     background_mib = 0.0 if background is None else background[:, 0]
@@ -109,6 +107,13 @@ def predict_groups(
     )
 
 
+def _factors(network: Network, profiles: Floats) -> Floats:
+    """At a scale of zero the network's correction is exactly none, so it need not run."""
+    if not np.count_nonzero(features_of(profiles)[:, :, _CORRECTION_SCALE]):
+        return np.ones((*profiles.shape[:2], 2))
+    return np.exp(corrections(network, profiles), dtype=np.float64)
+
+
 def _total(values: Floats) -> Floats:
     """Over each group's jobs."""
     total: Floats = np.add.reduce(values, axis=-1, keepdims=True)
@@ -126,6 +131,14 @@ def _slowdown_width(
         tenants = formula.shape[1] + (0 if load is None else load > 0)
         width *= np.where(tenants > solo.largest_group, constants.widening, tenants > 1)
     return width
+
+
+def _shared_step(solo: Figures, slowdown: Floats, width: Floats) -> Floats:
+    """The errors of the solo time and of the slowdown are taken to be independent."""
+    step: Floats = solo.step_time_ms * slowdown
+    step[1:] = step[0] * np.exp(np.hypot(solo.step_width, width) * _OUTWARDS)
+    np.minimum(np.maximum(step[1], solo.step_time_ms[1]), step[0], out=step[1])
+    return step
 
 
 def _device_utilization(solo: Figures, value: Floats, load: Floats) -> Floats:

@@ -50,8 +50,9 @@ def device_memory(
     """
     memory: Floats = jobs_mib + background_mib
     margin = constants.sharing_margin * (jobs > 1)
-    memory[1] = np.minimum(memory[1], (1 - margin) * memory[0])
-    memory[2] = np.maximum(memory[2], (1 + margin) * memory[0])
+    if np.count_nonzero(margin):
+        np.minimum(memory[1], (1 - margin) * memory[0], out=memory[1])
+        np.maximum(memory[2], (1 + margin) * memory[0], out=memory[2])
     return memory
 
 

@@ -53,6 +53,8 @@ class Networks(NamedTuple):
     def of(cls, operator_file: bytes, job_file: bytes, declared: Signature) -> "Networks":
         """A feature that a network does not declare is left out, and a correction that it lacks is zero."""
         operator, job = OnnxNetwork(operator_file, OPERATOR_INPUTS), OnnxNetwork(job_file, JOB_INPUTS)
+        if declared == SIGNATURE:
+            return cls(operator, job)
         at = columns_of(declared)
 
         def run_operator(

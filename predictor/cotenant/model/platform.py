@@ -4,6 +4,7 @@ import numpy as np
 
 from cotenant.errors import quoted, suggestion
 from cotenant.model.calibration import Calibration
+from cotenant.model.features import gpu_features
 from cotenant.model.intervals import SHARING_BANDS, SOLO_BANDS, UNBOUNDED, Band, situation_of
 from cotenant.model.sites import KERNEL_PARAMETERS, LEARNED_PARAMETERS, SHARING_PARAMETERS, Evidence
 from cotenant.schemas.gpu import GpuSpec
@@ -18,7 +19,7 @@ class Platform:
         self, calibration: Calibration, gpu: GpuSpec, sharing: Sharing, site: str | None, *, listed: bool
     ) -> None:
         """`listed` says that the card is the catalog's, and not another specification under its name."""
-        self.gpu, self.sharing = gpu, sharing
+        self.gpu, self.gpu_features, self.sharing = gpu, gpu_features(gpu), sharing
         self.site = calibration.default_site if site is None else site
         self._calibration, self.constants = calibration, calibration.constants
         self._known = calibration.sites.get(self.site) if self.site is not None else None

@@ -9,7 +9,7 @@ import numpy as np
 from cotenant.costs.amount import Floats
 from cotenant.model.arrays import Values
 from cotenant.model.estimate import SoloEstimate
-from cotenant.model.features import JOB_FEATURES, JobTraits, Pressures, gpu_features, log_scaled
+from cotenant.model.features import JOB_FEATURES, JobTraits, Pressures, log_scaled
 from cotenant.model.platform import Platform
 from cotenant.model.solo import host_share
 from cotenant.schemas.jobs import loader_ms, passes_per_step, samples_per_step
@@ -55,10 +55,10 @@ PROFILE_WIDTH = _FEATURES_START + len(JOB_FEATURES)
 
 def pack(figures: Figures, features: Values) -> Floats:
     """One row of numbers. Rows stack, which is how thousands of groups are predicted at once."""
-    row = []
+    row: list[float] = []
     for figure, width in zip(figures, _WIDTHS, strict=True):
-        row += [figure] if width == 1 else list(figure)
-    return np.array([*row, *features])
+        row += (figure,) if width == 1 else figure
+    return np.fromiter([*row, *features], np.float64, PROFILE_WIDTH)
 
 
 def figures_of(rows: Floats) -> Figures:
@@ -114,7 +114,8 @@ def make_profile(estimate: SoloEstimate, job: Job, platform: Platform, notices: 
 
     gap = step_ms / predicted_ms
     if solo.utilization_pct is None:
-        share = float(np.interp(hosted, (0, 1), constants.solo.gpu_share_of_gap))
+        if_gpu_bound, if_host_bound = constants.solo.gpu_share_of_gap
+        share = (if_host_bound - if_gpu_bound) * hosted + if_gpu_bound
         busy = min(1.0, times.busy_ms * min(math.pow(gap, share), constants.solo.gpu_gap_limit) / step_ms)
         utilization = busy * times.load_while_busy
         idler, busier = bands["utilization"].widths(1 - utilization, widening)
@@ -157,7 +158,7 @@ def make_profile(estimate: SoloEstimate, job: Job, platform: Platform, notices: 
             log_weights_mib=log_scaled(estimate.work.weights_mib, 100),
             mps=platform.sharing == "mps",
         ),
-        *gpu_features(platform.gpu),
+        *platform.gpu_features,
         *estimate.embedding.tolist(),
         *platform.sharing_parameters,
     )

@@ -38,7 +38,7 @@ def shared_slowdown(
 
 def idle_share(utilization: Floats, background: Floats) -> Floats:
     """The card is idle when all are, and their busy periods are taken to be independent."""
-    idle: Floats = (1 - utilization).prod(axis=1, keepdims=True) * (1 - background)
+    idle: Floats = np.multiply.reduce(1 - utilization, axis=1, keepdims=True) * (1 - background)
     return idle
 
 

@@ -132,11 +132,14 @@ class Scorer:
     ) -> _Profile | str:
         try:
             job = parse(Job, nest(Job, dict(fields)))
-            placed = self._engine.placed(job, platform, interconnect) if job.placement else None
-            profile = placed.profile if placed else self._engine.profile(job, platform)
+            profile = self._engine.profile(job, platform, interconnect=interconnect)
         except InputError as error:
             return _explained(error)
-        figures = tuple(end for name in PLACED_ESTIMATES for end in getattr(placed, name)) if placed else None
+        figures = (
+            tuple(end for name in PLACED_ESTIMATES for end in getattr(profile, name))
+            if job.placement
+            else None
+        )
         return _Profile(profile.values, profile.bottleneck, profile.notices, figures)
 
 

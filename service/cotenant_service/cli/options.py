@@ -15,6 +15,6 @@ EncodingOption = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="Of the text files read, such as cp1250. UTF-8, -16, -32 and cp1252 are detected.",
+        help="Of the text files read, such as cp1250. UTF-8, -16, -32 and cp1252 need none.",
     ),
 ]

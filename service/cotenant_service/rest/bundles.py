@@ -8,7 +8,10 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
-from cotenant.bundle.folder import SHIPPED, Bundle, read_bundle, write_bundle
+import numpy as np
+
+from cotenant.bundle.folder import SHIPPED, read_bundle, write_bundle
+from cotenant.bundle.format import Bundle
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.models import Models
 from cotenant.engine.replies import replies
@@ -16,6 +19,7 @@ from cotenant.engine.requests import profile_request
 from cotenant.errors import BundleError
 from cotenant.gpus.catalog import Catalog
 from cotenant.graphs.store import GraphStore
+from cotenant.model.groups import corrections
 from cotenant.schemas.request import Job, PredictRequest
 from cotenant_service.rest import metrics
 from cotenant_service.rest.settings.server import ServerSettings
@@ -111,11 +115,14 @@ def _tried(engine: BundleEngine) -> BundleEngine:
     """Hashes show that the files are whole; only running them shows that they work."""
     request = PredictRequest(gpu=engine.catalog.specs[0], jobs=[Job(model="resnet18", batch_size=8)] * 2)
     try:
-        (reply,) = replies(engine, [profile_request(engine, request, request.jobs)])
+        profiled = profile_request(engine, request, request.jobs)
+        # A reply leaves the job network out on a card whose sharing was not measured.
+        shared = corrections(engine.networks.job, np.array([[each.values for each in profiled.profiles]]))
+        answers = [*replies(engine, [profiled]), shared.tolist()]
     except Exception as error:  # onnxruntime's errors share no base class
         raise BundleError(f"The bundle {engine.version} cannot predict: {error}") from None
     try:
-        json.dumps(reply, allow_nan=False)
+        json.dumps(answers, allow_nan=False)
     except ValueError:
         raise BundleError(
             f"The bundle {engine.version} is corrupt: its predictions are not finite."

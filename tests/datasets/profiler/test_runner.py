@@ -10,7 +10,7 @@ import torch
 from cotenant import InputError, Job
 from cotenant.recording.nvml import Reading
 from cotenant.schemas.request import Background
-from cotenant_datasets.profiler import bench, runner
+from cotenant_datasets.profiler import device, runner
 from cotenant_datasets.profiler.plan import PlannedJob
 from cotenant_datasets.profiler.processes import RunFailedError
 from cotenant_datasets.profiler.sampling import even_groups, group_count
@@ -59,7 +59,7 @@ def measure(monkeypatch):
                 return [Reading(1, 9999, 0, {}), Reading(now[0], 2300, 90, processes)]
 
         monkeypatch.setattr(runner, "Monitor", Monitor)
-        card = bench.ProfiledDevice("cuda:0", "t4", read_card=lambda: Reading(now[0], *idle), **options)
+        card = device.ProfiledDevice("cuda:0", "t4", read_card=lambda: Reading(now[0], *idle), **options)
         jobs = [PlannedJob(Job(model="resnet50", batch_size=8))] * count
         return runner.measure(jobs, card, runner.Timing(1, 20, 100), Path("runs.csv"))
 

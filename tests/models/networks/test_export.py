@@ -1,14 +1,23 @@
 import numpy as np
 import onnxruntime
 import pytest
+import safetensors.torch
 import torch
 
 from cotenant import Job, Predictor
 from cotenant.bundle.folder import read_bundle
-from cotenant.bundle.format import JOB_NETWORK, OPERATOR_NETWORK
+from cotenant.bundle.format import (
+    JOB_NETWORK,
+    JOB_WEIGHTS,
+    OPERATOR_NETWORK,
+    OPERATOR_WEIGHTS,
+    SIGNATURE,
+    assemble,
+)
 from cotenant.engine.models import Models
 from cotenant.gpus.catalog import Catalog
 from cotenant.model.groups import complete_graphs
+from cotenant.model.networks import Signature
 from cotenant.model.profile import features_of
 from cotenant.predictor import engine_of
 from cotenant.table.runs import Row, Run
@@ -75,3 +84,29 @@ def test_the_layer_hears_neighbours_and_edges(parts, hears_neighbours, hears_edg
     other_neighbour = torch.stack([nodes[0], -nodes[1]])
     assert torch.equal(first, layer(other_neighbour, edge_index, edges)[0]) != hears_neighbours
     assert torch.equal(first, layer(nodes, edge_index, -edges)[0]) != hears_edges
+
+
+def test_an_older_network_is_widened_with_weights_of_zero(networks):
+    """The older bundle lacks the first name of each part of the signature."""
+    shipped = read_bundle()
+    older = Signature(**{part: names[1:] for part, names in shipped.signature})
+    files = {**shipped.files, SIGNATURE: older.model_dump_json().encode()}
+    for network, role in zip(networks, (OPERATOR_WEIGHTS, JOB_WEIGHTS), strict=True):
+        weights, every = dict(network.state_dict()), network.named_axes(shipped.signature)
+        for name, (axis, names) in network.named_axes(older).items():
+            kept = [at for at, each in enumerate(every[name][1]) if each in names]
+            weights[name] = weights[name].index_select(axis, torch.tensor(kept))
+        files[role] = safetensors.torch.save(weights)
+    operator, job = load_networks(assemble(files, shipped.calibration))
+
+    torch.manual_seed(0)
+    edge_index, sizes = (
+        torch.tensor([[0, 1, 1], [0, 0, 1]]),
+        {"nodes": 2, "edges": 3, "context": 2, "jobs": 2},
+    )
+    given = {part: torch.rand(rows, len(getattr(shipped.signature, part))) for part, rows in sizes.items()}
+    zeroed = {part: values.index_fill(1, torch.tensor(0), 0) for part, values in given.items()}
+    corrections, _ = operator(given["nodes"], edge_index, given["edges"], given["context"])
+    expected, _ = networks[0](zeroed["nodes"], edge_index, zeroed["edges"], zeroed["context"])
+    torch.testing.assert_close(corrections, expected.index_fill(1, torch.tensor(0), 0))
+    torch.testing.assert_close(job(given["jobs"], edge_index), networks[1](zeroed["jobs"], edge_index))

@@ -7,7 +7,7 @@ import pytest
 from cotenant import BundleError, Predictor
 from cotenant.bundle import folder
 from cotenant.bundle.folder import read_bundle, write_bundle
-from cotenant.bundle.format import assemble
+from cotenant.bundle.format import FORMAT_VERSION, assemble
 
 VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -21,10 +21,13 @@ def changed(bundle):
     return assemble(bundle.files, bundle.calibration.model_copy(update={"default_site": None}))
 
 
-def test_a_version_1_bundle_still_gives_its_answers():
-    """If this fails, stored bundles would silently change: raise the format version and migrate."""
-    case = json.loads(VERSION_1.with_suffix(".json").read_text())
-    reply = Predictor(VERSION_1).predict(case["request"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_bundle_of_each_format_still_gives_its_answers(version):
+    """If this fails, stored bundles would silently change. Give the new term a neutral value instead."""
+    stored = VERSION_1.with_name(f"version_{version}")
+    case = json.loads(stored.with_suffix(".json").read_text())
+    assert Predictor(stored).bundle().format_version == version
+    reply = Predictor(stored).predict(case["request"])
     for job, expected in zip(reply.jobs, case["jobs"], strict=True):
         for name, estimate in expected.items():
             assert getattr(job, name).model_dump() == pytest.approx(estimate, rel=1e-4)
@@ -47,7 +50,7 @@ def test_writing_replaces_the_bundle_and_leaves_other_files(stored):
     assert {path.name for path in stored.iterdir()} == expected
 
 
-@pytest.mark.parametrize("writes_before_the_crash", range(8))
+@pytest.mark.parametrize("writes_before_the_crash", range(9))
 def test_a_crash_at_any_write_leaves_the_earlier_bundle(stored, monkeypatch, writes_before_the_crash):
     earlier, write, left = read_bundle(stored), folder.write_atomically, [writes_before_the_crash]
 
@@ -81,7 +84,7 @@ def test_a_damaged_bundle_is_refused_with_the_cause(stored, damage, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda card: card.update(format_version=3), "Upgrade Cotenant"),
+        (lambda card: card.update(format_version=FORMAT_VERSION + 1), "Upgrade Cotenant"),
         (lambda card: card["files"]["job.onnx"].update(name="../elsewhere"), "corrupt"),
         (lambda card: card["files"].pop("job.onnx"), "does not list job.onnx"),
     ],

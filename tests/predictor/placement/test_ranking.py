@@ -147,3 +147,22 @@ def test_bad_input_names_its_field(predictor, job, devices, loc):
     with pytest.raises(InputError) as caught:
         place(predictor, job, *devices)
     assert caught.value.detail[0]["loc"] == loc
+
+
+@pytest.mark.parametrize("background_mib", [0, 300])
+@pytest.mark.parametrize("jobs", [1, 2, 3])
+def test_a_card_is_refused_exactly_when_predict_says_that_it_does_not_fit(predictor, jobs, background_mib):
+    conditions, verdicts = {"gpu": "t4", "background": {"memory_mib": background_mib}}, set()
+    for total_mib in range(13_000, 16_000, 200):
+        job = {"model": "resnet18", "batch_size": 8, "solo": {"memory_mib": total_mib / jobs}}
+        fits = predictor.predict({**conditions, "jobs": [job] * jobs}).fits
+        assert bool(place(predictor, job, device("t4", *[job] * (jobs - 1), **conditions)).ranking) == fits
+        verdicts.add(fits)
+    assert verdicts == {True, False}
+
+
+def test_a_refusal_names_the_margin_when_the_jobs_alone_would_fit(predictor):
+    job = {"model": "resnet18", "batch_size": 8, "solo": {"memory_mib": 7400}}
+    (rejected,) = place(predictor, job, device("t4", job, gpu="t4")).rejected
+    assert rejected.code == "out_of_memory"
+    assert "up to 7,400 MiB, others hold up to 7,400, sharing may take 740 more" in rejected.reason

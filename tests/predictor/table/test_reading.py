@@ -227,13 +227,18 @@ def test_cells_with_line_breaks_may_straddle_blocks(read, monkeypatch, block):
         ("gpu,model,batch_size,model\n", "both model"),
         (b"PK\x03\x04....", "spreadsheet"),
         (b"PAR1....", "as Parquet"),
-        (f"Zürich\n{CLEAN}".encode() + "# Zürich\n".encode("cp1252"), "mixes UTF-8"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged"),
     ],
 )
 def test_a_file_that_is_no_table(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_rows_pasted_from_windows_1252_into_utf_8_keep_their_accents(read):
+    row = "t4,resnet18,8,Zürich\n"
+    reading = read(f"gpu,model,batch_size,site\n{row}".encode() + row.encode("cp1252"))
+    assert [run.site for run in reading.runs] == ["Zürich", "Zürich"]
 
 
 @given(st.lists(st.sampled_from([*',,,;"\n\r\0 #{é', "t4", "1", "1e999", "-", "model"]), max_size=40))

@@ -171,3 +171,12 @@ def test_a_stale_watch_or_a_fault_lets_everything_through(two_nodes, make, monke
     monkeypatch.setattr(cluster_module, "STALE_AFTER_S", 0)
     assert scheduler.filter(huge).NodeNames == ["a", "b"]
     assert scheduler.fallbacks == ["error", "no_watch"]
+
+
+def test_a_node_needs_room_for_the_margin_of_a_shared_card(engine, make):
+    def kept(memory_mib):
+        pods = [make.pod("old", make.job(memory_mib), node="t4")]
+        scheduler = Scheduler(engine, [make.node("t4", "Tesla-T4")], pods)
+        return scheduler.filter(make.pod("new", make.job(memory_mib))).NodeNames
+
+    assert (kept(7000), kept(7400)) == (["t4"], [])

@@ -12,7 +12,8 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from cotenant.bundle.folder import CALIBRATION, assemble, read_bundle
+from cotenant.bundle.folder import read_bundle
+from cotenant.bundle.format import CALIBRATION, assemble
 from cotenant_service.rest.app import create_app
 from cotenant_service.rest.settings.server import ServerSettings
 

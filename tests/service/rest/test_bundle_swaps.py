@@ -3,7 +3,8 @@ import json
 import pytest
 
 from cotenant import Predictor
-from cotenant.bundle.folder import JOB_NETWORK, OPERATOR_NETWORK, write_bundle
+from cotenant.bundle.folder import write_bundle
+from cotenant.bundle.format import JOB_NETWORK, OPERATOR_NETWORK
 from cotenant.graphs.zoo import ZOO
 
 

@@ -21,12 +21,26 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def rows_of(text: str) -> list[dict[str, str]]:
+    """Of a text that is one table, by its headings."""
+    header, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in text.splitlines())
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def block(page: Path, name: str) -> str:
+    """What stands between `<!-- NAME -->` and the next `<!-- end -->`."""
+    return _found(page, page.read_text(encoding="utf-8"), name)[1].strip()
+
+
 def rewrite_blocks(page: Path, blocks: Mapping[str, str]) -> None:
-    """Replaces what stands between each `<!-- NAME -->` and the next `<!-- end -->`."""
     text = page.read_text(encoding="utf-8")
-    for name, block in blocks.items():
-        found = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, flags=re.DOTALL)
-        if not found:
-            raise InputError(f"{page} has no block from <!-- {name} --> to <!-- end -->.")
-        text = f"{text[: found.start(1)]}{block}\n{text[found.end(1) :]}"
+    for name, content in blocks.items():
+        start, end = _found(page, text, name).span(1)
+        text = f"{text[:start]}{content}\n{text[end:]}"
     write_atomically(page, text.encode())
+
+
+def _found(page: Path, text: str, name: str) -> re.Match[str]:
+    if found := re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, flags=re.DOTALL):
+        return found
+    raise InputError(f"{page} has no block from <!-- {name} --> to <!-- end -->.")

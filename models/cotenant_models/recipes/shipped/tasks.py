@@ -25,6 +25,12 @@ class Task(NamedTuple):
         return self.other_plain or PLAIN_NAMES.get(self.comparisons[0].measure, "")
 
 
+def pooled(tasks: Iterable[Task], start: str) -> Task:
+    """All whose names start like this, under the first one's name."""
+    chosen = [task for task in tasks if task.name.startswith(start)]
+    return chosen[0]._replace(comparisons=[each for task in chosen for each in task.comparisons])
+
+
 def of_folds(trials: Mapping[str, Trial], name: str, folds: Iterable[int] = TEST_FOLDS) -> list[Comparison]:
     return [each for fold in folds for each in trials[f"{name}-{fold}"].comparisons]
 
@@ -83,12 +89,6 @@ def cross_validated(trials: Mapping[str, Trial]) -> Iterator[Task]:
 
 def studied(trials: Mapping[str, Trial]) -> Iterator[Task]:
     """What the accuracy study adds."""
-    campaigns = of_folds(trials, "operator/model", range(FOLDS))
-    timed = select(campaigns, "step_time", of_kind("milabench", unless="black_box"), known_site=False)
-    yield Task("step time, no site given (milabench)", timed)
-    memory = select(campaigns, "memory", of_kind("milabench", unless="clipped"), known_site=False)
-    yield Task("device memory, no site given (milabench, NVIDIA)", [c for c in memory if on_nvidia(c.run)])
-
     families = select(of_folds(trials, "operator/family"), "step_time", of_kind("timm"))
     yield Task("step time, unseen family (timm training)", families)
     for gpu in LEFT_OUT_GPUS:

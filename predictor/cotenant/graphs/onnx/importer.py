@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 
+from cotenant.collector import collector_paused
 from cotenant.errors import InputError
 from cotenant.graphs.attention import fold_attention
-from cotenant.graphs.collector import collector_paused
 from cotenant.graphs.fitting import fit_graph
 from cotenant.graphs.graph import Axis, Graph
 from cotenant.graphs.onnx.axes import Axes, Dims, find_axes

@@ -1,14 +1,14 @@
 """Opening a text file, and cells as text."""
 
+import codecs
 import gzip
 import io
 import json
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +19,7 @@ from cotenant.errors import InputError, quoted
 COMMENTS = ("#", "//", "```")
 """How a line starts that is no row."""
 
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "cp1252"),
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-)
-_SAMPLE_BYTES = 2**16
+_WINDOWS_1252 = "cotenant.windows_1252"
 # What a spreadsheet takes for the start of a formula, with the full-width forms.
 _FORMULA = r"(?:[\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _SIGNED_NUMBER = r"^[+-](?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
@@ -39,25 +35,17 @@ def _unzipped(path: Path) -> Iterator[IO[bytes]]:
 
 
 def encoding_of(path: Path) -> str:
-    """A table may be plain ASCII for a gigabyte, so the sample begins with the first block that is not."""
-    import chardet  # slow to load, and Parquet has no use for it
-
+    """UTF-8, -16 or -32, by the first bytes."""
     with _unzipped(path) as file:
-        blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
-        first = next(blocks, b"")
-        sample = next((block for block in blocks if not block.isascii()), first) if first.isascii() else first
-        sample += next(blocks, b"")
-    found = chardet.detect(
-        sample,
-        max_bytes=_SAMPLE_BYTES + 4,  # with the rest of a character that the block cut
-        include_encodings=_ENCODINGS,
-        no_match_encoding="utf-8",
-        compat_names=False,
-    )
-    encoding = found["encoding"] or "utf-8"
-    if encoding == "cp1252" and not sample.decode("utf-8", "ignore").isascii():
-        raise InputError(f"{path} mixes UTF-8 with another encoding. Save it in one, or give --encoding.")
-    return encoding
+        return json.detect_encoding(file.read(4))
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """The table format takes what Excel saves on Windows, and rows of it that were pasted into UTF-8."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_WINDOWS_1252, _as_windows_1252)
 
 
 @contextmanager
@@ -65,7 +53,9 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     """The file may be gzipped. Its lines keep their endings."""
     with _unzipped(path) as file:
         try:
-            text = io.TextIOWrapper(file, encoding, newline="")
+            text = io.TextIOWrapper(
+                file, encoding, _WINDOWS_1252 if encoding.startswith("utf-8") else None, newline=""
+            )
         except (LookupError, ValueError):
             raise InputError(
                 f"{quoted(encoding)} is no encoding. Name one such as utf-8 or cp1250."

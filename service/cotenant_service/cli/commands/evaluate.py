@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cotenant.errors import InputError
-from cotenant_service.cli.options import BundleOption, GpuCatalogOption
+from cotenant_service.cli.options import BundleOption, EncodingOption, GpuCatalogOption
 
 if TYPE_CHECKING:
     from cotenant.engine.engine import BundleEngine
@@ -27,6 +27,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures for a program.")] = False,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
     gpu_catalog: GpuCatalogOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Compare a bundle's predictions with measured runs."""
     from cotenant.predictor import Predictor, engine_of
@@ -38,7 +39,7 @@ def evaluate(
 
     check_report(report, tables)
     engine = engine_of(Predictor(bundle, gpu_catalog=gpu_catalog))
-    measured = read_measured(tables, engine, site=site)
+    measured = read_measured(tables, engine, site=site, encoding=encoding)
     notices = [*measured.notices, *_warnings(engine, measured.runs)]
     say([*notices, *measured.problems], on_stderr=True)
     if not measured.runs:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cotenant.errors import InputError
-from cotenant_service.cli.options import GpuCatalogOption
+from cotenant_service.cli.options import EncodingOption, GpuCatalogOption
 
 app = typer.Typer()
 
@@ -33,6 +33,7 @@ def import_logs(
     ] = 0,
     site: Annotated[str | None, typer.Option(help="The site of the jobs that name none.")] = None,
     gpu_catalog: GpuCatalogOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Join nvidia-smi, DCGM and PyTorch profiler logs with a list of jobs, into a table to train on."""
     from cotenant.gpus.catalog import Catalog
@@ -48,7 +49,13 @@ def import_logs(
     if out.exists() and any(path.is_file() and path.samefile(out) for path in inputs):
         raise InputError(f"{out} is one of the inputs. Choose another --out.")
     joined = join_logs(
-        jobs, logs or [], catalog=Catalog(gpu_catalog), columns=columns, timezone=timezone, skip_s=skip_s
+        jobs,
+        logs or [],
+        catalog=Catalog(gpu_catalog),
+        columns=columns,
+        timezone=timezone,
+        skip_s=skip_s,
+        encoding=encoding,
     )
     for notice in joined.notices:
         print(f"warning: {notice}", file=sys.stderr)

@@ -10,6 +10,7 @@ import typer
 
 from cotenant.errors import CotenantError, InputError
 from cotenant.schemas.request import MAX_JOBS, Sharing
+from cotenant_service.cli.options import EncodingOption
 
 if TYPE_CHECKING:
     from cotenant_datasets.profiler.campaign import Outcome
@@ -45,11 +46,12 @@ def profile(
         bool, typer.Option("--allow-busy", help="Run beside other processes, and record them as background.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the plan's runs, and make none.")] = False,
+    encoding: EncodingOption = None,
 ) -> None:
     """Run jobs alone and in groups as real processes, and add what was measured to a table."""
     from cotenant.table.io.saving import format_of
-    from cotenant_datasets.profiler.bench import open_bench
     from cotenant_datasets.profiler.campaign import Campaign, Selection
+    from cotenant_datasets.profiler.device import open_device
     from cotenant_datasets.profiler.plan import read_plan
     from cotenant_datasets.profiler.runner import Timing, measure
 
@@ -58,31 +60,33 @@ def profile(
             "--warmup-s, --measure-s and --timeout-s should add up to at most 1,000,000 seconds."
         )
     format_of(out)
-    jobs = read_plan(plan)
+    jobs = read_plan(plan, encoding)
     if out.exists() and out.samefile(plan):
         raise InputError(f"{out} is the plan. Choose another --out.")
     sizes = sorted(set(group_size or ([] if jobs.groups else [2])) - {1})
     selection = Selection(tuple(sizes), budget, seed)
     selection.check(jobs)
     notices = list(jobs.notices)
-    bench = None if dry_run else open_bench(device, sharing, allow_busy=allow_busy, notices=notices)
+    profiled = None if dry_run else open_device(device, sharing, allow_busy=allow_busy, notices=notices)
     for notice in notices:
         print(notice if "warning:" in notice else f"warning: {notice}", file=sys.stderr)
-    if bench is None:
+    if profiled is None:
         everyone = list(range(len(jobs.jobs)))
         for group in [*zip(everyone, strict=True), *selection.groups(jobs, everyone)]:
             print(" + ".join(str(jobs.jobs[member]) for member in group))
         return
-    if bench.gpu == "cpu":
+    if profiled.gpu == "cpu":
         print(
             "This is a trial on the CPU. Its rows have the gpu `cpu`, and cannot be trained on.",
             file=sys.stderr,
         )
-    run = functools.partial(measure, bench=bench, timing=Timing(warmup_s, measure_s, timeout_s), table=out)
+    run = functools.partial(
+        measure, profiled=profiled, timing=Timing(warmup_s, measure_s, timeout_s), table=out
+    )
     outcomes = []
     try:
         for outcome in Campaign(
-            jobs, selection, out, bench.gpu, sharing, (site or "").strip() or None, run
+            jobs, selection, out, profiled.gpu, sharing, (site or "").strip() or None, run
         ).outcomes():
             outcomes.append(outcome)
             if not outcome.was_recorded:

@@ -10,7 +10,7 @@ import typer
 
 from cotenant.errors import InputError
 from cotenant.extras import needs_extra
-from cotenant_service.cli.options import GpuCatalogOption
+from cotenant_service.cli.options import EncodingOption, GpuCatalogOption
 
 if TYPE_CHECKING:
     from cotenant_models.recipes.retrain.recipe import Retraining
@@ -50,6 +50,7 @@ def train(
     ] = False,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
     gpu_catalog: GpuCatalogOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Fit a bundle to measured runs. Exits with 1, and writes none, if it would be worse than the old one."""
     from cotenant.bundle.folder import read_bundle, write_bundle
@@ -67,7 +68,7 @@ def train(
     earlier = None if refit is None else read_bundle(refit)
     # The tables may name the graphs of either bundle.
     reader = engine if earlier is None else engine.successor(earlier)
-    measured = read_measured(tables, reader, site=site)
+    measured = read_measured(tables, reader, site=site, encoding=encoding)
     measured.notices += reuse_warnings(engine.bundle.card, measured.runs)
     say([*measured.notices, *measured.problems], on_stderr=True)
     if tables and not measured.runs:

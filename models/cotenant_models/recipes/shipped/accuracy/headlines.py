@@ -1,71 +1,53 @@
-"""The README's tables: what a new user gets, then what their own measurements give."""
+"""The README's tables, from those of the accuracy page: what a new user gets, then what retraining gives."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from pathlib import Path
 
-from cotenant.table.runs import Run
-from cotenant_models.data.folds import fold_of, group_name
-from cotenant_models.evaluation.errors import baseline_mean, errors_of
-from cotenant_models.evaluation.reports.markdown import table
-from cotenant_models.recipes.shipped.accuracy.outside import FEW_RUNS
-from cotenant_models.recipes.shipped.tasks import Task
+from cotenant_models.evaluation.reports.markdown import block, rewrite_blocks, rows_of, table
 
-# Each row's title, and the start of the names of the tasks that it pools.
-NEW_USER = {
-    "Step time alone, over every public campaign": "step time, no site given (every",
-    "Step time alone, on datacenter cards": "step time, no site given (milabench",
-    "Step time of large transformers, NVIDIA (neusight)": "step time, never trained on (neusight, NVIDIA",
-    "The same on AMD": "step time, never trained on (neusight, AMD",
-    "Memory as `nvidia-smi` shows it, on NVIDIA's datacenter cards": "device memory, no site given",
-    "Step time on a shared RTX 3090, from graphs alone (Lucid)": "shared step time, from the graphs alone (",
-    "Slowdown there, given each job's measured `solo` values": "slowdown, given solo profiles (lucid",
-    "Slowdown under MPS, given `solo` values (kace)": "slowdown, given solo profiles, never",
-}
-KNOWN_SITE = {
-    "Step time of an unseen model, on one RTX 3090 host": "step time, unseen model (timm training",
-    "The same for an unseen family of models": "step time, unseen family",
-    "Step time of an unseen model, on datacenter cards": "step time, unseen model (milabench",
-    "Memory of an unseen model, on NVIDIA's datacenter cards": "device memory, the same milabench rows",
-    "Slowdown of an unseen pair, given `solo` step times (K80, P100, V100)": "slowdown, unseen pair (",
-    "The same when one job's model is unseen": "slowdown, one job's model unseen",
-    f"Step time on the shared RTX 3090, after retraining on {FEW_RUNS} runs": (
-        f"shared step time, from the graphs alone, retrained on {FEW_RUNS}"
-    ),
-    "The same after retraining on all of Lucid's other runs": (
-        "shared step time, from the graphs alone, retrained on all"
-    ),
+# For each block, the start of a task's name and what the README calls it.
+TITLES = {
+    "no site": {
+        "step time, no site given": "Step time alone, over all public campaigns",
+        "step time, h100": "The same on an H100, with no H100 in training",
+        "step time, l40s": "The same on an L40S, with no L40S in training",
+        "step time, never trained on (neusight, NVIDIA": "The same for large transformers",
+        "step time, never trained on (neusight, AMD": "Those on AMD cards",
+        "shared step time, from the graphs alone (": "Step time on a shared RTX 3090 (Lucid)",
+        "slowdown, given solo profiles (lucid": "Slowdown there, given each job's measured `solo` values",
+        "slowdown, given solo profiles, never trained on (kace p": "The same under MPS (KACE)",
+    },
+    "known site": {
+        "step time, unseen model (milabench": "Step time of an unseen model, on datacenter cards",
+        "step time, unseen model (timm training": "The same on one thoroughly measured RTX 3090 host",
+        "step time, unseen family": "The same there for an unseen family of models",
+        "device memory, the same milabench": "Memory as `nvidia-smi` shows it, on NVIDIA's datacenter cards",
+        "slowdown, unseen pair (Gavel 2020, V100": "Slowdown of an unseen pair on a V100, given `solo`",
+        "slowdown, one job's model": "The same on K80, P100 and V100 when one job's model is unseen",
+        "shared step time, from the graphs alone, retrained on 20": "Lucid's step time, after 20 runs",
+        "shared step time, from the graphs alone, retrained on all": "The same after all its other runs",
+    },
 }
 
 
-def pooled(tasks: Sequence[Task], start: str) -> Task:
-    chosen = [task for task in tasks if task.name.startswith(start)]
-    return chosen[0]._replace(comparisons=[each for task in chosen for each in task.comparisons])
+def blocks(checkout: Path) -> dict[str, str]:
+    page = checkout / "docs" / "accuracy.md"
+    return {"seen": block(page, "seen"), **{name: _table(block(page, name), TITLES[name]) for name in TITLES}}
 
 
-def headline_table(tasks: Sequence[Task], titles: Mapping[str, str]) -> str:
+def write(checkout: Path) -> None:
+    rewrite_blocks(checkout / "README.md", blocks(checkout))
+
+
+def _table(tasks: str, titles: Mapping[str, str]) -> str:
     """The lower of the two errors is in bold."""
     rows = []
-    for title, start in titles.items():
-        task = pooled(tasks, start)
-        names = {"plain": task.plain_name, "trees": "boosted trees"}
-        means = ((baseline_mean(task.comparisons, key), name) for key, name in names.items())
-        best, name = min(each for each in means if not math.isnan(each[0]))
-        errors = errors_of(task.comparisons).mean, best
-        rows.append((title, *(f"**{e:.1f}%**" if e == min(errors) else f"{e:.1f}%" for e in errors), name))
+    for start, title in titles.items():
+        (task,) = (row for row in rows_of(tasks) if row["task"].startswith(start))
+        plain, _, plain_name = task["plain baseline"].partition(", ")
+        best, name = min((float(plain), plain_name), (float(task["boosted trees"]), "boosted trees"))
+        errors = float(task["mean"].strip("*")), best
+        rows.append(
+            (title, *(f"**{each}%**" if each == min(errors) else f"{each}%" for each in errors), name)
+        )
     return table(["task", "Cotenant", "best baseline", "which is"], rows)
-
-
-def pairs_of_seen_models(tasks: Sequence[Task], shared: Sequence[Run]) -> str:
-    """How little of an unseen pair is unseen."""
-    pairs = {id(each.run): each.run for each in pooled(tasks, "slowdown, unseen pair (").comparisons}.values()
-    folds = [(fold_of(group_name(run)), run) for run in shared]
-
-    def is_seen(pair: Run) -> bool:
-        fold = fold_of(group_name(pair))
-        others = (run for own, run in folds if own != fold and run.site == pair.site)
-        return {row.job.model for row in pair.rows} <= {row.job.model for run in others for row in run.rows}
-
-    return (
-        f"In {sum(map(is_seen, pairs)):,} of the {len(pairs):,} unseen pairs, both models were trained on "
-        "at that site, in other pairs."
-    )

@@ -39,20 +39,16 @@ def write_pages(checkout: Path, recipe: Shipping, bundle: Bundle) -> None:
             "bundle": f"These figures are of bundle `{bundle.card.version}`.",
             "no site": tables.task_table(task for task in every if not task.comparisons[0].known_site),
             "known site": tables.task_table(task for task in every if task.comparisons[0].known_site),
-            "worst": tables.worst_table(headlines.pooled(every, start) for start in _EXPLAINED),
+            "seen": tables.pairs_of_seen_models(
+                tasks.pooled(every, "slowdown, unseen pair ("), corpus.shared
+            ),
+            "worst": tables.worst_table(tasks.pooled(every, start) for start in _EXPLAINED),
             "coverage": tables.coverage_table(banded),
             "fits": tables.fits_table(recipe, banded, engine),
             "ablation": tables.ablation_table(trials),
             "scaling": markdown(recipe.parallel_study.figures()).strip(),
         },
     )
-    seen = headlines.pairs_of_seen_models(every, corpus.shared)
-    rewrite_blocks(
-        checkout / "README.md",
-        {
-            "no site": headlines.headline_table(every, headlines.NEW_USER),
-            "known site": f"{headlines.headline_table(every, headlines.KNOWN_SITE)}\n\n{seen}",
-        },
-    )
+    headlines.write(checkout)
     plots.predicted_against_measured(every, docs / "images" / "predicted-against-measured.png")
     plots.slowdown_heat_maps(trials, docs / "images" / "slowdown-heat-maps.png")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from cotenant.files import atomic_path
 from cotenant_models.data.folds import FOLDS
 from cotenant_models.recipes.pipeline import Trial
-from cotenant_models.recipes.shipped.tasks import GAVEL_CARDS, Task, at_gavel, of_folds, select
+from cotenant_models.recipes.shipped.tasks import GAVEL_CARDS, Task, at_gavel, of_folds, pooled, select
 
 # The start of the names of the tasks that each panel shows, its title and its unit.
 PANELS = (
@@ -25,7 +25,7 @@ PANELS = (
 def predicted_against_measured(tasks: Sequence[Task], path: Path) -> None:
     figure = Figure(figsize=(12, 8), layout="constrained")
     for axes, (prefix, title, unit) in zip(figure.subplots(2, 3).flat, PANELS, strict=True):
-        shown = [each for task in tasks if task.name.startswith(prefix) for each in task.comparisons]
+        shown = pooled(tasks, prefix).comparisons
         measured, predicted = np.array([(each.measured, each.value) for each in shown]).T
         ends = np.array(
             [min(measured.min(), predicted.min()) / 1.1, max(measured.max(), predicted.max()) * 1.1]

@@ -10,7 +10,8 @@ from cotenant.engine.engine import Engine
 from cotenant.model.intervals import Band
 from cotenant.model.memory import fits
 from cotenant.schemas.quantities import MEMORY
-from cotenant_models.data.folds import VALIDATION_FOLD
+from cotenant.table.runs import Run
+from cotenant_models.data.folds import VALIDATION_FOLD, fold_of, group_name
 from cotenant_models.data.public import flagged, kind_of, label
 from cotenant_models.data.runs import predict_run
 from cotenant_models.evaluation.bands import Bands, covers
@@ -34,6 +35,20 @@ def task_table(tasks: Iterable[Task]) -> str:
         named = "" if math.isnan(plain) else f"{plain:.1f}, {task.plain_name}"
         rows.append((task.name, errors.rows, f"**{errors.mean:.1f}**", *errors[2:], trees, named))
     return table(["task", "rows", "mean", "median", "90th", "max", "boosted trees", "plain baseline"], rows)
+
+
+def pairs_of_seen_models(unseen_pairs: Task, shared: Sequence[Run]) -> str:
+    """How little of an unseen pair is unseen."""
+    pairs = {id(each.run): each.run for each in unseen_pairs.comparisons}.values()
+    folds = [(fold_of(group_name(run)), run) for run in shared]
+
+    def is_seen(pair: Run) -> bool:
+        fold = fold_of(group_name(pair))
+        others = (run for own, run in folds if own != fold and run.site == pair.site)
+        return {row.job.model for row in pair.rows} <= {row.job.model for run in others for row in run.rows}
+
+    seen = sum(map(is_seen, pairs))
+    return f"In {seen} of the {len(pairs)} unseen pairs, training saw both models, in other pairs."
 
 
 def worst_table(tasks: Iterable[Task]) -> str:

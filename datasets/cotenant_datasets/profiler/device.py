@@ -72,7 +72,7 @@ class ProfiledDevice:
         return Idle(Background(memory_mib=memory_mib, utilization_pct=load_pct), count)
 
 
-def open_bench(device: str, sharing: Sharing, *, allow_busy: bool, notices: list[str]) -> ProfiledDevice:
+def open_device(device: str, sharing: Sharing, *, allow_busy: bool, notices: list[str]) -> ProfiledDevice:
     if device == "cpu":
         if sharing == "mps":
             raise InputError("MPS needs a GPU. On the CPU, leave --sharing out.")

@@ -1,0 +1,49 @@
+import pytest
+
+from cotenant import Job, Predictor
+from cotenant.predictor import engine_of
+from cotenant.schemas.jobs import SCHEDULING_FIELDS, prediction_key, samples_per_step, work_key
+
+JOB = {"model": "bert-base", "batch_size": 8}
+OTHER_VALUES = {
+    "id": "a",
+    "model": "gpt2",
+    "batch_size": 9,
+    "accumulation_steps": 2,
+    "precision": "amp_fp16",
+    "optimizer": "sgd",
+    "phase": "inference",
+    "seq_len": 64,
+    "image_size": 64,
+    "attention": "eager",
+    "channels_last": True,
+    "activation_checkpointing": True,
+    "loader_samples_per_s": 1,
+    "solo": {"memory_mib": 900},
+    "remaining_steps": 5,
+    "max_slowdown": 2,
+    "placement": [2],
+}
+
+
+@pytest.mark.parametrize("field", Job.model_fields)
+def test_every_field_tells_jobs_apart_unless_it_is_only_for_scheduling(field):
+    job, other = Job(**JOB), Job(**JOB | {field: OTHER_VALUES[field]})
+    assert len({prediction_key(job), prediction_key(other)}) == (1 if field in SCHEDULING_FIELDS else 2)
+    assert len({work_key(job), work_key(other)}) == (1 if field in {*SCHEDULING_FIELDS, "solo"} else 2)
+
+
+@pytest.mark.parametrize("field", Job.model_fields)
+def test_a_warm_cache_answers_as_a_cold_one_does(field):
+    job = JOB | {"model": "resnet18"} if field in ("image_size", "channels_last") else JOB
+    request = {"gpu": "t4", "jobs": [job | {field: OTHER_VALUES[field]}]}
+    warm = Predictor()
+    warm.predict({"gpu": "t4", "jobs": [job]})
+    misses = engine_of(warm).cache_counts()[1]
+    assert warm.predict(request) == Predictor().predict(request)
+    assert (engine_of(warm).cache_counts()[1] == misses) == (field in SCHEDULING_FIELDS)
+
+
+@pytest.mark.parametrize(("phase", "samples"), [("training", 32), ("inference", 8)])
+def test_only_training_accumulates(phase, samples):
+    assert samples_per_step(Job(**JOB, accumulation_steps=4, phase=phase)) == samples
