@@ -65,11 +65,11 @@ def _of_two(name: str, first: str, second: str, feature: Callable[[Floats, Float
     return _Block([name], lambda values: feature(values[one], values[other])[None])
 
 
-def _scaled_volume(volume: Floats) -> Floats:
+def _scaled_volume(volume: Floats) -> Values:
     return (np.log2(volume) - 20) / 6
 
 
-def _log_ratio(first: Floats, second: Floats) -> Floats:
+def _log_ratio(first: Floats, second: Floats) -> Values:
     return (np.log2(first) - np.log2(second)) / 4
 
 

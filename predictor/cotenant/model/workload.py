@@ -74,7 +74,7 @@ class Workload:
         self.on_matrix_units = np.array([k in MATRIX_KINDS and k != "depthwise_conv" for k in kinds])
 
     def is_kind(self, kind: str) -> np.typing.NDArray[np.bool_]:
-        return np.equal(self.kinds, list(KINDS).index(kind))
+        return np.asarray(self.kinds == list(KINDS).index(kind))
 
     def node_work(self, batch_size: int, sizes: Mapping[Axis, int]) -> Floats:
         """One pass, without the optimizer."""

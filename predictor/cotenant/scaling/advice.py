@@ -11,6 +11,7 @@ from cotenant.errors import InputError
 from cotenant.model.memory import fits
 from cotenant.model.parallel.job import against_one_gpu
 from cotenant.model.parallel.step import ONE_GPU, Shape
+from cotenant.model.profile import Ends
 from cotenant.scaling.curve import Curve, Interpolated
 from cotenant.scaling.goodput import Limits, statistical_efficiency
 from cotenant.scaling.refit import CurveFit, Measured
@@ -148,7 +149,8 @@ class _Adviser:
         shape, curve = Shape.of(placement), self._curve
         placed = curve.parallel(batch_size, passes, solo=None).placed(placement)
         group = self._engine.groups(placed.values[None, None], self._background)
-        alone, costs = group.solo_step_time_ms[0, 0], (placed.sync_time_ms, placed.scaling_efficiency)
+        alone = group.solo_step_time_ms[0, 0]
+        costs: tuple[Ends, Ends] = placed.sync_time_ms, placed.scaling_efficiency
         step = group.step_time_ms[0, 0]
         if self._request.observations or (curve.job.solo and curve.job.solo.step_time_ms):
             alone, one_gpu_ms = self._measured_step(placement, batch_size, passes)

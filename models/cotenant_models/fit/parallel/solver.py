@@ -62,11 +62,11 @@ def solve(
         steps, steps.sync(start), on_curve, columns, np.array([widths[n] for _, n in numbers])
     )
     factors = dict(zip(numbers, np.exp(offsets).tolist(), strict=True))
-    links = {
+    by_owner = {
         key: Link(**{field: getattr(link, field) * factors.get((key, field), 1) for field in LINK_PRIORS})
         for key, link in starts.items()
     }
-    return Solution(links, {name: factors[None, name] for name in shared_priors})
+    return Solution(by_owner, {name: factors[None, name] for name in shared_priors})
 
 
 def _fitted_fields(chosen: Chosen, links: Links) -> dict[str, str]:
