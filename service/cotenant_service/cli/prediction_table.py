@@ -3,17 +3,16 @@
 from rich.console import Console
 from rich.table import Table
 
-from cotenant.schemas.reply import Estimate, Prediction
+from cotenant.schemas.reply import JOB_ESTIMATES, PLACED_ESTIMATES, Estimate, Prediction
 
-_ROWS = {
-    "step time, ms": "step_time_ms",
-    "  alone, ms": "solo_step_time_ms",
-    "slowdown": "slowdown",
-    "samples/s": "samples_per_s",
-    "memory, MiB": "memory_mib",
-    "utilization, %": "utilization_pct",
-    "sync time, ms": "sync_time_ms",
-    "scaling efficiency": "scaling_efficiency",
+_LABELS = {
+    "step_time_ms": "step time, ms",
+    "solo_step_time_ms": "  alone, ms",
+    "samples_per_s": "samples/s",
+    "memory_mib": "memory, MiB",
+    "utilization_pct": "utilization, %",
+    "sync_time_ms": "sync time, ms",
+    "scaling_efficiency": "scaling efficiency",
 }
 _LABEL_WIDTH, _JOB_WIDTH = 18, 28
 
@@ -38,9 +37,11 @@ def print_prediction(prediction: Prediction, models: list[str]) -> None:
         table.add_column(no_wrap=True)
         for name in names[start : start + abreast]:
             table.add_column(name, justify="right", overflow="fold")
-        for label, field in _ROWS.items():
+        for field in (*JOB_ESTIMATES, *PLACED_ESTIMATES):
             if any(estimates := [getattr(job, field) for job in jobs]):
-                table.add_row(label, *(_estimate(each) if each else "-" for each in estimates))
+                table.add_row(
+                    _LABELS.get(field, field), *(_estimate(each) if each else "-" for each in estimates)
+                )
         table.add_row("bottleneck alone", *(job.bottleneck for job in jobs))
         console.print()
         console.print(table)
