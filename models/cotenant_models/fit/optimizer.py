@@ -27,7 +27,7 @@ class Optimizer:
         site_learning_rate: float,
         weight_decay: float,
     ) -> None:
-        self._parameters = list(network.parameters())
+        self._parameters, self._sites = list(network.parameters()), sites
         self._rate, self._site_rate, self._weight_decay = learning_rate, site_learning_rate, weight_decay
         self._steps, self._taken = steps, 0
         self._matrices: defaultdict[torch.Size, list[nn.Parameter]] = defaultdict(list)
@@ -42,8 +42,7 @@ class Optimizer:
         self._adam = torch.optim.AdamW(groups, weight_decay=0, betas=(0.9, 0.98), fused=True)
 
     def step(self, loss: Tensor) -> None:
-        self._adam.zero_grad()
-        for parameter in self._parameters:
+        for parameter in (*self._parameters, *self._sites):
             parameter.grad = None
         loss.backward()
         nn.utils.clip_grad_norm_(self._parameters, 0.5, foreach=True)
@@ -55,7 +54,7 @@ class Optimizer:
         self._adam.step()
         self._update_matrices(self._rate * share)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _update_matrices(self, rate: float) -> None:
         for shape, matrices in self._matrices.items():
             gradients = torch.stack([torch.zeros(shape) if m.grad is None else m.grad for m in matrices])

@@ -21,6 +21,7 @@ from cotenant.bundle.format import (
     SIGNATURE,
     Bundle,
 )
+from cotenant.collector import collector_paused
 from cotenant.model import networks
 from cotenant_models.networks.job import JobNetwork
 from cotenant_models.networks.operator import OperatorNetwork
@@ -70,7 +71,7 @@ def _load(network: OperatorNetwork | JobNetwork, content: bytes, declared: netwo
 def as_numpy(module: nn.Module) -> networks.Network:
     """Lets the engine run a network that has not been exported."""
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def run(*arrays: networks.Array) -> list[NDArray[np.float32]]:
         outputs = module(*(torch.from_numpy(array) for array in arrays))
         return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else (outputs,))]
@@ -96,6 +97,7 @@ def _export_job(network: nn.Module) -> bytes:
     return _to_onnx(network, example, shapes, networks.JOB_INPUTS, networks.JOB_OUTPUTS)
 
 
+@collector_paused()
 def _to_onnx(
     module: nn.Module,
     example: tuple[Tensor, ...],

@@ -12,6 +12,7 @@ from cotenant_models.data.folds import Holdout
 from cotenant_models.evaluation.bands import Bands
 from cotenant_models.evaluation.comparisons import Comparison
 from cotenant_models.fit.model import FittedModel
+from cotenant_models.fit.threads import repeatable
 from cotenant_models.networks.export import network_files
 
 HoldoutT = TypeVar("HoldoutT", bound=Holdout)
@@ -67,8 +68,9 @@ class Recipe(ABC, Generic[HoldoutT]):
         return model.engine(self.models, self.catalog)
 
     def trial(self, holdout: HoldoutT) -> Trial:
-        model = self.fit(holdout)
-        return Trial(model, list(self.compare(holdout, model)))
+        with repeatable():
+            model = self.fit(holdout)
+            return Trial(model, list(self.compare(holdout, model)))
 
     def run(self, holdouts: Sequence[HoldoutT]) -> None:
         """The trials of those that have had none yet."""

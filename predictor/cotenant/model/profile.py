@@ -57,7 +57,7 @@ def pack(figures: Figures, features: Values) -> Floats:
     """One row of numbers. Rows stack, which is how thousands of groups are predicted at once."""
     row: list[float] = []
     for figure, width in zip(figures, _WIDTHS, strict=True):
-        row += (figure,) if width == 1 else figure
+        row.extend((figure,) if width == 1 else figure)
     return np.fromiter([*row, *features], np.float64, PROFILE_WIDTH)
 
 

@@ -11,8 +11,9 @@ from cotenant.predictor import engine_of
 from cotenant.schemas.quantities import Solo
 from cotenant.table.runs import Row, Run
 from cotenant_models.data.examples import ExampleBatch, ExampleMaker
-from cotenant_models.data.groups import WeightedGroup, group_example
+from cotenant_models.data.groups import WeightedGroup, by_operator_counts, group_example
 from cotenant_models.data.runs import with_solo_from
+from cotenant_models.evaluation.baselines import plain_slowdowns
 from cotenant_models.fit.job import JobSchedule, train_jobs
 from cotenant_models.fit.model import POPULATION_SHARING
 from cotenant_models.fit.operator import OperatorFit, OperatorSchedule, train_operator
@@ -100,3 +101,11 @@ def test_shared_runs_take_solo_values_from_the_same_site_only():
     at_a, at_c = with_solo_from(alone, shared)
     assert at_a.rows[0].job.solo.step_time_ms == pytest.approx(12)
     assert at_a.rows[1].job.solo is at_c.rows[0].job.solo is None
+
+
+def test_described_by_operator_counts_every_pair_is_alike_to_the_formula():
+    run = Run("k80", (Row(JOBS[0], 20), Row(JOBS[5], 300)))
+    example = group_example(ENGINE, run, site=None, given_solo=False)
+    described = by_operator_counts(example, ENGINE.models)
+    assert plain_slowdowns(described, ENGINE.constants) == pytest.approx([2, 2])
+    assert plain_slowdowns(example, ENGINE.constants) != pytest.approx([2, 2], rel=0.01)

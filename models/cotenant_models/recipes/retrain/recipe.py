@@ -1,10 +1,7 @@
 """Retraining: trials on a user's held-out runs, then the bundle from all of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
-
-import torch
 
 from cotenant.bundle.format import RUNS, Bundle, DataSource
 from cotenant.engine.models import Models
@@ -91,13 +88,12 @@ class Retraining(Recipe[Holdout]):
 
     def fit(self, holdout: Holdout) -> FittedModel:
         hidden = self._hidden(holdout)
-        with _repeatable():
-            model = self._fitter.fit(
-                list(filter(holdout.trains_on, self.data.runs)),
-                self.data.loader_sites,
-                lambda stage: self._report(f"{holdout.name}: {stage}"),
-                sharing=not hidden or any(len(run.rows) > 1 for run in hidden),
-            )
+        model = self._fitter.fit(
+            list(filter(holdout.trains_on, self.data.runs)),
+            self.data.loader_sites,
+            lambda stage: self._report(f"{holdout.name}: {stage}"),
+            sharing=not hidden or any(len(run.rows) > 1 for run in hidden),
+        )
         return model.recalibrated(default_site=self.data.default_site)
 
     def compare(self, holdout: Holdout, model: FittedModel) -> Iterator[Comparison]:
@@ -131,15 +127,3 @@ class Retraining(Recipe[Holdout]):
 
     def _report(self, stage: str) -> None:
         self._progress(stage, len(self.trials), len(self.holdouts) + 1)
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """Sums depend on how they are divided among threads, and networks this small gain little from more."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)

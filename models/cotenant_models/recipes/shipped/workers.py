@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any, TypeVar
 
-import torch
 from rich.progress import Progress
 
 Result = TypeVar("Result")
@@ -36,8 +35,6 @@ def run_all(
 
 
 def _run(name: str) -> Any:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # tiny gradients would otherwise slow the CPU's arithmetic
     return _trials[name]()
 
 

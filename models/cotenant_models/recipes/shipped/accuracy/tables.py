@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -40,15 +40,18 @@ def task_table(tasks: Iterable[Task]) -> str:
 def pairs_of_seen_models(unseen_pairs: Task, shared: Sequence[Run]) -> str:
     """How little of an unseen pair is unseen."""
     pairs = {id(each.run): each.run for each in unseen_pairs.comparisons}.values()
-    folds = [(fold_of(group_name(run)), run) for run in shared]
+    folds: defaultdict[Hashable, set[int]] = defaultdict(set)
 
-    def is_seen(pair: Run) -> bool:
-        fold = fold_of(group_name(pair))
-        others = (run for own, run in folds if own != fold and run.site == pair.site)
-        return {row.job.model for row in pair.rows} <= {row.job.model for run in others for row in run.rows}
+    def models_of(run: Run) -> Hashable:
+        return run.site, *sorted(row.job.model for row in run.rows)
 
-    seen = sum(map(is_seen, pairs))
-    return f"In {seen} of the {len(pairs)} unseen pairs, training saw both models, in other pairs."
+    for run in shared:
+        folds[models_of(run)].add(fold_of(group_name(run)))
+    seen = sum(len(folds[models_of(pair)]) > 1 for pair in pairs)
+    return (
+        f'In {seen} of the {len(pairs)} "unseen pairs", training saw the same two models together on '
+        "that card, at other batch sizes."
+    )
 
 
 def worst_table(tasks: Iterable[Task]) -> str:
