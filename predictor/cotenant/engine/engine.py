@@ -4,7 +4,8 @@ There is one cache for each level: `Models` keeps what follows from a graph, and
 level's results and the solo profiles that the job level reads.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
 
 from cotenant.bundle.format import Bundle
 from cotenant.costs.amount import Floats
@@ -76,19 +77,20 @@ class Engine:
 
         `timed_loader` adds the site's own input pipeline, to match a measurement that includes it.
         """
+        key = self._profile_key(job, platform, interconnect, timed_loader)
+        return self._profiles(key, lambda: self._profile(job, platform, interconnect, timed_loader))
 
-        def compute() -> SoloProfile:
-            if job.placement is None:
-                return self._on_one_gpu(job, platform, timed_loader)
-            return self.data_parallel(job, platform, interconnect, timed_loader=timed_loader).placed(
-                job.placement
-            )
-
-        return self._profiles(self._profile_key(job, platform, interconnect, timed_loader), compute)
-
-    def has_profile(self, job: Job, platform: Platform, interconnect: Interconnect | None) -> bool:
-        """Whether `profile` has nothing to compute, and so no graph to load."""
-        return self._profile_key(job, platform, interconnect, False) in self._profiles.cache
+    def cached_profiles(
+        self, jobs: Sequence[Job], platform: Platform, interconnect: Interconnect | None
+    ) -> list[SoloProfile] | None:
+        """The jobs' profiles, if none has to be computed and so no graph has to be loaded."""
+        keys = [self._profile_key(job, platform, interconnect, False) for job in jobs]
+        if not all(map(self._profiles.cache.__contains__, keys)):
+            return None
+        return [
+            self._profiles(key, partial(self._profile, job, platform, interconnect, False))
+            for key, job in zip(keys, jobs, strict=True)
+        ]
 
     def data_parallel(
         self, job: Job, platform: Platform, interconnect: Interconnect | None, *, timed_loader: bool = False
@@ -124,6 +126,15 @@ class Engine:
         except InputError:  # a card of the caller's own, which a retrained bundle may have measured
             listed = True
         return Platform(self.calibration, spec, sharing, site, listed=listed)
+
+    def _profile(
+        self, job: Job, platform: Platform, interconnect: Interconnect | None, timed_loader: bool
+    ) -> SoloProfile:
+        if job.placement is None:
+            return self._on_one_gpu(job, platform, timed_loader)
+        return self.data_parallel(job, platform, interconnect, timed_loader=timed_loader).placed(
+            job.placement
+        )
 
     def _on_one_gpu(self, job: Job, platform: Platform, timed_loader: bool) -> SoloProfile:
         graph = self.models.graph(job.model)

@@ -1,7 +1,7 @@
 """A reply's plain values as pydantic models, without checking what was just computed.
 
-This sets pydantic's private slots. `model_validate` makes a batch about 13% slower and a single prediction
-10%, and `model_construct` is slower still.
+This sets pydantic's private slots. `model_validate` makes a batch 13% slower, and `model_construct` is slower
+still.
 """
 
 from collections.abc import Callable, Iterable

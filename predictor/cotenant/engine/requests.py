@@ -1,6 +1,5 @@
 """A request with everything looked up, ready for the job level."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from cotenant.engine.engine import Engine
@@ -27,9 +26,3 @@ def profile_request(engine: Engine, device: Device, jobs: list[Job]) -> Profiled
     except InputError as error:
         raise error.within("jobs", len(profiles)) from None
     return ProfiledRequest(device, platform, jobs, profiles)
-
-
-def is_cached(engine: Engine, device: Device, jobs: Iterable[Job]) -> bool:
-    """Whether `profile_request` has nothing to compute, and so no graph to load."""
-    platform = engine.platform(device.gpu, device.sharing, device.site)
-    return all(engine.has_profile(job, platform, device.interconnect) for job in jobs)

@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import from_json
+
 from cotenant.errors import InputError
 
 # Longer than any number that a field takes, and far below the length that Python refuses to convert.
@@ -14,8 +16,8 @@ def read_document(content: bytes) -> Any:
     """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Raises `InputError`."""
     try:
         with suppress(ValueError):
-            return json.loads(content)
-        # Once more with integers cut short, so that one of thousands of digits is refused by its field.
+            return from_json(content)  # with `json` alone, a busy server is over 10% slower than with this
+        # `json` reads what that refuses. Integers are cut short, so that a huge one is refused by its field.
         return json.loads(content, parse_int=lambda digits: int(digits[:_LONGEST_INTEGER]))
     except json.JSONDecodeError as error:
         problem = f"Invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}."

@@ -7,8 +7,10 @@ from weakref import WeakValueDictionary
 
 from cotenant.engine.engine import BundleEngine
 from cotenant.engine.replies import Document, replies
-from cotenant.engine.requests import ProfiledRequest, is_cached, profile_request
+from cotenant.engine.requests import ProfiledRequest
 from cotenant.errors import InputError
+from cotenant.model.platform import Platform
+from cotenant.model.profile import SoloProfile
 from cotenant.schemas.request import PredictRequest
 
 _THREADS = 8
@@ -25,10 +27,11 @@ class MicroBatcher:
 
     async def predict(self, engine: BundleEngine, request: PredictRequest) -> Document:
         loop = asyncio.get_running_loop()
-        if is_cached(engine, request, request.jobs):
-            ready = profile_request(engine, request, request.jobs)
-        else:
-            ready = await self._compute(engine, request)
+        platform = engine.platform(request.gpu, request.sharing, request.site)
+        profiles = engine.cached_profiles(request.jobs, platform, request.interconnect)
+        ready = ProfiledRequest(
+            request, platform, request.jobs, profiles or await self._compute(engine, request, platform)
+        )
         if len(request.jobs) > _LARGEST_GROUP_ON_THE_LOOP:
             return (await loop.run_in_executor(self._threads, replies, engine, [ready]))[0]
         # Most of the job level's cost is the same for one group as for dozens. Requests that were read in
@@ -42,22 +45,23 @@ class MicroBatcher:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _compute(self, engine: BundleEngine, request: PredictRequest) -> ProfiledRequest:
+    async def _compute(
+        self, engine: BundleEngine, request: PredictRequest, platform: Platform
+    ) -> list[SoloProfile]:
         """One thread at a time for each model: a crowd that asks for a cold graph loads it once."""
         loop = asyncio.get_running_loop()
-        platform = engine.platform(request.gpu, request.sharing, request.site)
-        profiles = []
+        profiles: list[SoloProfile] = []
         for position, job in enumerate(request.jobs):
-            profile = partial(engine.profile, job, platform, interconnect=request.interconnect)
-            if is_cached(engine, request, [job]):
-                profiles.append(profile())
+            if cached := engine.cached_profiles([job], platform, request.interconnect):
+                profiles += cached
                 continue
+            profile = partial(engine.profile, job, platform, interconnect=request.interconnect)
             try:
                 async with self._loading.setdefault(job.model, asyncio.Lock()):
                     profiles.append(await loop.run_in_executor(self._threads, profile))
             except InputError as error:
                 raise error.within("jobs", position) from None
-        return ProfiledRequest(request, platform, request.jobs, profiles)
+        return profiles
 
     def _answer_all(self) -> None:
         waiting, self._waiting = self._waiting, {}
