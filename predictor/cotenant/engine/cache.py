@@ -1,24 +1,31 @@
 """The kind of cache that each level of the model has."""
 
 import threading
-from collections.abc import Callable, Container, Hashable
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 Value = TypeVar("Value")
 
 
-class Cache(Protocol):
-    """`cache(key, compute)`. Threads may share it; two that miss together both compute."""
+class Cache:
+    """Forgets the least recently used. Threads may share it; two that miss together both compute."""
 
-    cache: Container[Hashable]
+    def __init__(self, size: int, size_of: Callable[[Any], int] | None = None) -> None:
+        self.entries: LRUCache[Hashable, Any] = LRUCache(size, size_of)
+        self.hits = self.misses = 0
+        self._lock = threading.Lock()
 
-    def __call__(self, key: Hashable, compute: Callable[[], Value]) -> Value: ...
-    def cache_info(self) -> tuple[int, int, int, int]:
-        """Hits, misses, the limit and the present size."""
-
-
-def least_recently_used(size: int, size_of: Callable[[Any], int] | None = None) -> Cache:
-    keep = cached(LRUCache(size, size_of), key=lambda key, _: key, lock=threading.Lock(), info=True)
-    return cast(Cache, keep(lambda _, compute: compute()))
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._lock:
+            try:
+                value: Value = self.entries[key]
+                self.hits += 1
+                return value
+            except KeyError:
+                self.misses += 1
+        value = compute()
+        with self._lock:
+            self.entries[key] = value
+        return value

@@ -10,7 +10,7 @@ from functools import partial
 from cotenant.bundle.format import Bundle
 from cotenant.costs.amount import Floats
 from cotenant.costs.step import Mode
-from cotenant.engine.cache import least_recently_used
+from cotenant.engine.cache import Cache
 from cotenant.engine.models import Models
 from cotenant.errors import InputError
 from cotenant.gpus.catalog import Catalog
@@ -52,18 +52,18 @@ class Engine:
     ) -> None:
         self.networks, self.calibration, self.constants = networks, calibration, calibration.constants
         self.models, self.catalog, self.cache_size = models, catalog, cache_size
-        self._operator_level = least_recently_used(
+        self._operator_level = Cache(
             cache_size + _ARRAYS_SIZE * _CACHED_ARRAYS,
             lambda entry: 1 if isinstance(entry, SoloEstimate | Platform) else _ARRAYS_SIZE,
         )
-        self._profiles = least_recently_used(cache_size)
+        self._profiles = Cache(cache_size)
 
     def recalibrated(self, calibration: Calibration) -> "Engine":
         return Engine(self.networks, calibration, self.models, self.catalog, cache_size=self.cache_size)
 
     def platform(self, gpu: str | GpuSpec, sharing: Sharing, site: str | None) -> Platform:
         """Raises `InputError` at `gpu`."""
-        return self._operator_level((gpu, sharing, site), lambda: self._platform(gpu, sharing, site))
+        return self._operator_level.get((gpu, sharing, site), lambda: self._platform(gpu, sharing, site))
 
     def profile(
         self,
@@ -78,17 +78,17 @@ class Engine:
         `timed_loader` adds the site's own input pipeline, to match a measurement that includes it.
         """
         key = self._profile_key(job, platform, interconnect, timed_loader)
-        return self._profiles(key, lambda: self._profile(job, platform, interconnect, timed_loader))
+        return self._profiles.get(key, lambda: self._profile(job, platform, interconnect, timed_loader))
 
     def cached_profiles(
         self, jobs: Sequence[Job], platform: Platform, interconnect: Interconnect | None
     ) -> list[SoloProfile] | None:
         """The jobs' profiles, if none has to be computed and so no graph has to be loaded."""
         keys = [self._profile_key(job, platform, interconnect, False) for job in jobs]
-        if not all(map(self._profiles.cache.__contains__, keys)):
+        if not all(map(self._profiles.entries.__contains__, keys)):
             return None
         return [
-            self._profiles(key, partial(self._profile, job, platform, interconnect, False))
+            self._profiles.get(key, partial(self._profile, job, platform, interconnect, False))
             for key, job in zip(keys, jobs, strict=True)
         ]
 
@@ -111,7 +111,7 @@ class Engine:
 
     def cache_counts(self) -> tuple[int, int]:
         """How many profiles were found in the cache, and how many were computed."""
-        return self._profiles.cache_info()[:2]
+        return self._profiles.hits, self._profiles.misses
 
     def _profile_key(
         self, job: Job, platform: Platform, interconnect: Interconnect | None, timed_loader: bool
@@ -150,7 +150,7 @@ class Engine:
             return estimate(self._corrected(graph, job, platform.gpu), job, platform, timed_loader)
 
         key = (platform, self.models.identity(job.model), _estimate_key(job), timed_loader)
-        return make_profile(self._operator_level(key, compute), job, platform, notices)
+        return make_profile(self._operator_level.get(key, compute), job, platform, notices)
 
     def _corrected(self, graph: Graph, job: Job, gpu: GpuSpec) -> CorrectedRoofline:
         mode, sizes = Mode.of(job), resolve_sizes(graph, seq_len=job.seq_len, image_size=job.image_size)
@@ -159,14 +159,14 @@ class Engine:
         def compute() -> CorrectedRoofline:
             workload = self.models.workload(graph, mode, constants.workload)
             topology = workload.topology
-            features = cache((topology, at), lambda: graph_features(topology, sizes))
-            roofline = cache(
+            features = cache.get((topology, at), lambda: graph_features(topology, sizes))
+            roofline = cache.get(
                 (workload, gpu, job.channels_last),
                 lambda: Roofline(workload, gpu, constants.roofline, channels_last=job.channels_last),
             )
             return correct(roofline, sizes, features, self.networks.operator)
 
-        return cache((self.models.identity(job.model), mode, gpu, job.channels_last, at), compute)
+        return cache.get((self.models.identity(job.model), mode, gpu, job.channels_last, at), compute)
 
 
 class BundleEngine(Engine):

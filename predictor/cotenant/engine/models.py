@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotenant.bundle.format import LOCAL_PREFIX
 from cotenant.costs.step import Mode
-from cotenant.engine.cache import least_recently_used
+from cotenant.engine.cache import Cache
 from cotenant.errors import InputError, quoted, suggestion
 from cotenant.graphs.file import decode_graph
 from cotenant.graphs.graph import Axis, Graph
@@ -40,7 +40,7 @@ class Models:
         self.local = local
         self.store = store
         self._allow_paths = allow_paths
-        self._cache = least_recently_used(_ENTRIES_PER_GRAPH * cached_graphs)
+        self._cache = Cache(_ENTRIES_PER_GRAPH * cached_graphs)
 
     def with_local(self, local: Mapping[str, bytes]) -> "Models":
         """The same sources for another bundle, with all that is already cached."""
@@ -79,19 +79,21 @@ class Models:
     def graph(self, model: str) -> Graph:
         identity = self.identity(model)
         try:
-            return self._cache(identity, lambda: self._load(model, is_file=isinstance(identity, tuple)))
+            return self._cache.get(identity, lambda: self._load(model, is_file=isinstance(identity, tuple)))
         except InputError as error:
             detail = [{**problem, "loc": ["model"]} for problem in error.detail]
             raise InputError.from_detail(detail) from None  # type: ignore[arg-type]
 
     def workload(self, graph: Graph, mode: Mode, constants: WorkloadConstants) -> Workload:
         def make() -> Workload:
-            return Workload(graph, self._cache((Topology, graph), lambda: Topology(graph)), mode, constants)
+            return Workload(
+                graph, self._cache.get((Topology, graph), lambda: Topology(graph)), mode, constants
+            )
 
-        return self._cache((Workload, graph, mode, constants), make)
+        return self._cache.get((Workload, graph, mode, constants), make)
 
     def late_share(self, model: str) -> float:
-        return self._cache((late_share, self.identity(model)), lambda: late_share(self.graph(model)))
+        return self._cache.get((late_share, self.identity(model)), lambda: late_share(self.graph(model)))
 
     def _load(self, model: str, *, is_file: bool) -> Graph:
         if is_file:

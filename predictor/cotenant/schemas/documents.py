@@ -1,7 +1,6 @@
 """From the bytes of a request to plain values, which the schemas then check."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -15,9 +14,14 @@ _LONGEST_INTEGER = 40
 def read_document(content: bytes) -> Any:
     """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Raises `InputError`."""
     try:
-        with suppress(ValueError):
-            return from_json(content)  # with `json` alone, a busy server is over 10% slower than with this
-        # `json` reads what that refuses. Integers are cut short, so that a huge one is refused by its field.
+        return from_json(content)  # `json` alone adds 9% to a cached prediction
+    except ValueError:
+        return _read_unusual(content)
+
+
+def _read_unusual(content: bytes) -> Any:
+    """Integers are cut short, so that one of thousands of digits is refused by its field."""
+    try:
         return json.loads(content, parse_int=lambda digits: int(digits[:_LONGEST_INTEGER]))
     except json.JSONDecodeError as error:
         problem = f"Invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}."

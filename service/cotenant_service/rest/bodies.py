@@ -7,7 +7,6 @@ and errors are the same as in Python.
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect, Request
@@ -74,13 +73,14 @@ def json_response(content: object) -> Response:
 
 
 def encode(content: object) -> bytes:
-    with suppress(ValueError):
-        return to_json(content)
-    # The reply echoes what pydantic will not write: half a surrogate pair, or very deep nesting.
     try:
-        return json.dumps(content, default=dict).encode()
-    except RecursionError:
-        raise too_deep() from None
+        return to_json(content)
+    except ValueError:
+        # The reply echoes what pydantic will not write: half a surrogate pair, or very deep nesting.
+        try:
+            return json.dumps(content, default=dict).encode()
+        except RecursionError:
+            raise too_deep() from None
 
 
 def _too_large(limit_mib: float) -> HttpError:

@@ -59,7 +59,7 @@ def test_a_reply_is_an_ordinary_model_that_shares_nothing(predictor):
 def test_the_cache_of_profiles_is_bounded():
     small = Predictor(cache_size=3)
     small.predict_batch({"requests": [{"gpu": "t4", "jobs": [JOB | {"batch_size": n}]} for n in range(1, 9)]})
-    assert len(engine_of(small)._profiles.cache) == 3
+    assert len(engine_of(small)._profiles.entries) == 3
 
 
 @pytest.mark.parametrize("others", [{}, {"jobs": [JOB]}, {"background": {"memory_mib": 9000}}])
