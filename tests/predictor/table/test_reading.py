@@ -272,8 +272,8 @@ def test_the_encoding_shows_wherever_the_first_accent_lies(read, encoding, befor
 def test_an_encoding_can_be_named(read):
     content = "site,gpu,model,batch_size\nŁódź,t4,m,1\n".encode("cp1250")
     assert read(content, encoding="cp1250").runs[0].site == "Łódź"
-    with pytest.raises(InputError, match=r"is not utf-8 text at .*xa3.*--encoding"):
-        read(content, encoding="utf-8")
+    with pytest.raises(InputError, match=r"is not ascii text at .*xa3.*--encoding"):
+        read(content, encoding="ascii")
     for name in ("klingon", "base64"):
         with pytest.raises(InputError, match="is no encoding"):
             read(content, encoding=name)
