@@ -34,8 +34,8 @@ from cotenant.schemas.reply import Notice
 from cotenant.schemas.request import Job, Sharing
 
 DEFAULT_CACHE_SIZE = 16384
-# Features, rooflines and the network's outputs have a row for each operator. One counts as many estimates.
-_ARRAYS_SIZE, _CACHED_ARRAYS = 16, 2048
+# Platforms, and the features, rooflines and network outputs that have a row for each operator.
+_CACHED_ARRAYS = 1536
 # Measured solo values and the loader's ceiling only finish an estimate, so jobs that differ in them share it.
 _estimate_key = job_key(without={*NOT_THE_WORK, "loader_samples_per_s", "placement"})
 
@@ -52,9 +52,10 @@ class Engine:
     ) -> None:
         self.networks, self.calibration, self.constants = networks, calibration, calibration.constants
         self.models, self.catalog, self.cache_size = models, catalog, cache_size
+        # Room for `cache_size` estimates and for that many arrays. Either kind may use the other's half.
         self._operator_level = Cache(
-            cache_size + _ARRAYS_SIZE * _CACHED_ARRAYS,
-            lambda entry: 1 if isinstance(entry, SoloEstimate | Platform) else _ARRAYS_SIZE,
+            2 * cache_size * _CACHED_ARRAYS,
+            lambda entry: _CACHED_ARRAYS if isinstance(entry, SoloEstimate) else cache_size,
         )
         self._profiles = Cache(cache_size)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from cotenant import InputError, Job, Prediction, Predictor, PredictRequest
 from cotenant.graphs.zoo import ZOO, zoo_graph
+from cotenant.model.estimate import SoloEstimate
 from cotenant.model.memory import largest_batch
 from cotenant.predictor import engine_of
 from cotenant.schemas.base import LARGEST_COUNT
@@ -60,6 +61,9 @@ def test_the_cache_of_profiles_is_bounded():
     small = Predictor(cache_size=3)
     small.predict_batch({"requests": [{"gpu": "t4", "jobs": [JOB | {"batch_size": n}]} for n in range(1, 9)]})
     assert len(engine_of(small)._profiles.entries) == 3
+    assert (
+        sum(isinstance(each, SoloEstimate) for each in engine_of(small)._operator_level.entries.values()) <= 6
+    )
 
 
 @pytest.mark.parametrize("others", [{}, {"jobs": [JOB]}, {"background": {"memory_mib": 9000}}])
